@@ -6,6 +6,7 @@ mod cli;
 mod client;
 mod launch;
 mod mcp;
+mod mind;
 mod stdio;
 mod view;
 
@@ -18,6 +19,8 @@ fn main() -> ExitCode {
         Some(apiary_bridge::wire::MODE) => apiary_bridge::main(&Vec::from_iter(std::env::args_os().skip(2))),
         Some(launch::HEART_MODE) => launch::be_heart(),
         Some(launch::NODE_MODE) => launch::be_node(),
+        Some(apiary_sandbox::MODE) => apiary_sandbox::main(&Vec::from_iter(std::env::args_os().skip(2))),
+        Some(apiary_mind::MODE) => mind::main(),
         _ => cli::main(),
     }
 }

@@ -5,8 +5,12 @@
 mod document;
 mod error;
 mod home;
+pub mod models;
+pub mod network;
+pub mod profile;
 mod program;
-mod runtimes;
+pub mod project;
+pub mod runtimes;
 mod settings;
 mod units;
 

@@ -69,6 +69,8 @@ fn an_entry_resolves_with_its_models_in_order_however_the_file_was_saved() {
         credential: Some("WORK_KEY".into()),
         billing: Billing::Metered,
         models: vec!["zeta-4.5".into(), "alpha".into()],
+        network: None,
+        constrained: false,
     };
     assert_eq!(machine.resolve(WORK, "work").unwrap(), expected);
     let saved = format!("\u{feff}{WORK}")
@@ -100,11 +102,11 @@ fn a_runtime_that_cannot_be_used_says_why_and_what_there_is() {
     let machine = Machine::new();
     machine.install("codex", 0o644);
     let file = "runtimes.gem = { system = 'gemini', credential = { source = 'env-name', name = 'GEM_KEY' } }
-        runtimes.proxied = { system = 'claude', network = 'office' }
+        runtimes.proxied = { system = 'claude', transport = 'env-bundle' }
         runtimes.vault = { system = 'claude', credential = { source = 'command', name = 'pass' } }";
     for (name, why) in [
         ("gem", "does not support the system `gemini`"),
-        ("proxied", "does not support `network`"),
+        ("proxied", "does not support `transport`"),
         ("vault", "does not support a credential from a command"),
         ("codex", "npm install -g @openai/codex"),
         ("cluade", "there is none by that name"),

@@ -4,6 +4,7 @@
 //! views of the same [`actions`]; the node alone decides who may call which.
 
 pub mod actions;
+pub mod board;
 mod brief;
 mod error;
 mod event;

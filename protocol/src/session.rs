@@ -108,6 +108,9 @@ pub struct Session {
     pub holder_pid: Option<u32>,
     pub parent: Option<String>,
     pub keys: Vec<String>,
+    pub profile: Option<String>,
+    /// Null is unmanaged: it keeps the proxy variables of whoever started it.
+    pub network: Option<String>,
     pub unconfined: bool,
     /// Times that its program was started again under the restart policy or by `session restart`.
     pub restarts: u32,

@@ -1,5 +1,6 @@
 //! The command line: a file for each command or small noun. The doc comments on commands and arguments are the help.
 
+mod account;
 mod comb;
 mod cost;
 mod demo;
@@ -11,11 +12,17 @@ mod help;
 mod inbox;
 mod input;
 mod mail;
+mod models;
+mod network;
 mod output;
 mod park;
+mod playbook;
+mod profile;
+mod project;
 mod run;
 mod runtimes;
 mod session;
+mod skills;
 mod spawn;
 mod status;
 mod terms;
@@ -89,6 +96,27 @@ enum Command {
     /// See which harnesses there are to spawn
     #[command(subcommand)]
     Runtimes(runtimes::Verb),
+    /// The instructions, skills and MCP servers that agents are given
+    #[command(subcommand)]
+    Profile(profile::Verb),
+    /// Install a project's skills from its Skillfile.json
+    #[command(subcommand)]
+    Skills(skills::Verb),
+    /// The proxies that agents go out through
+    #[command(subcommand)]
+    Network(network::Verb),
+    /// A repository's commands, and what its agents may reach
+    #[command(subcommand)]
+    Project(project::Verb),
+    /// Run agents as another user of this machine
+    #[command(subcommand)]
+    Account(account::Verb),
+    /// See which model a role would get, and why
+    #[command(subcommand)]
+    Models(models::Verb),
+    /// Check and read the processes that hives run
+    #[command(subcommand)]
+    Playbook(playbook::Verb),
     /// Show the live supervision tree, with lane depths and keys
     Tree(tree::TreeArgs),
     /// Restart a subtree of actors; no session notices
@@ -157,6 +185,13 @@ fn dispatch(command: Option<Command>, cx: &mut Context) -> Ending {
         Command::Estop(args) => estop::run(args, cx),
         Command::Cost(args) => cost::run(args, cx),
         Command::Runtimes(verb) => runtimes::run(verb, cx),
+        Command::Profile(verb) => profile::run(verb, cx),
+        Command::Skills(verb) => skills::run(verb, cx),
+        Command::Network(verb) => network::run(verb, cx),
+        Command::Project(verb) => project::run(verb, cx),
+        Command::Account(verb) => account::run(verb, cx),
+        Command::Models(verb) => models::run(verb, cx),
+        Command::Playbook(verb) => playbook::run(verb, cx),
         Command::Events(args) => events::run(args, cx),
         Command::Up(args) => up::run(args, cx),
         Command::Down(args) => down::run(args, cx),

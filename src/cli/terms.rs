@@ -32,6 +32,12 @@ pub(super) struct TermsArgs {
     /// Its working directory [default: this one]
     #[arg(long, value_name = "DIR")]
     cwd: Option<String>,
+    /// The instructions, skills and MCP servers that it gets; see `keeper profile list`
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
+    /// The network profile that it goes out through; see `keeper network list`
+    #[arg(long, value_name = "NAME")]
+    network: Option<String>,
     /// A variable of yours to pass on, by name
     #[arg(long, value_name = "NAME")]
     env: Vec<String>,
@@ -58,6 +64,8 @@ impl TermsArgs {
             budget: self.budget,
             timeout_ms: self.timeout,
             cwd: self.cwd,
+            profile: self.profile,
+            network: self.network,
             env: self.env,
             restart: self.restart,
             unconfined: self.unconfined,

@@ -5,10 +5,11 @@
 use std::sync::Arc;
 
 use apiary_config::Runtimes;
+use apiary_config::profile::{Profile, Skill};
 use apiary_post::Hands;
 use apiary_protocol::wire::Origin;
 use apiary_protocol::{Error, Principal, Session, limits};
-use apiary_session::{Directory, Entry, Environment, View};
+use apiary_session::{Directory, Duty, Entry, Environment, View};
 use apiary_store::{Op, Store};
 
 use crate::node::Node;
@@ -20,6 +21,24 @@ pub(crate) struct Call<'a> {
     pub op: Option<Op>,
     pub origin: Option<Origin>,
     pub hands: &'a Hands,
+    /// Only a hive, calling from inside the node, has one.
+    pub assignment: Option<Assignment>,
+}
+
+/// What a hive adds to a session that it starts.
+pub(crate) struct Assignment {
+    pub duty: Duty,
+    pub instructions: String,
+    pub skills: Vec<Skill>,
+}
+
+impl Assignment {
+    /// The role's instructions come after the profile's, and its skills replace any of the same name.
+    pub(crate) fn add_to(&self, profile: &mut Profile) {
+        profile.instructions = format!("{}\n\n{}", profile.instructions, self.instructions).trim().into();
+        profile.skills.retain(|skill| self.skills.iter().all(|own| own.name != skill.name));
+        profile.skills.extend(self.skills.iter().cloned());
+    }
 }
 
 impl Call<'_> {

@@ -279,6 +279,8 @@ impl View {
             holder_pid: record.holder_pid,
             parent: parent.map(|parent| parent.spec.name.clone()),
             keys: spec.grant.keys(),
+            profile: spec.profile.name.clone(),
+            network: spec.network.as_ref().map(|network| network.name.clone()),
             unconfined: spec.unconfined,
             restarts: record.restarts,
             exit_code: record.exit_code,

@@ -40,6 +40,7 @@ pub(crate) fn plan(
     let mut env = environment.map_or(&spec.variables.plain, |environment| &environment.exported).clone();
     let mut secret: Vec<_> = env.keys().filter(|name| !spec.variables.plain.contains_key(*name)).cloned().collect();
     add_our_own(&mut env, spec, places);
+    spec.network.iter().for_each(|network| network.apply(&mut env));
     let program =
         |argv, env: BTreeMap<_, _>, size| Program { argv, env: env.into_iter().collect(), cwd: spec.cwd.clone(), size };
     match &spec.body {
@@ -56,6 +57,8 @@ pub(crate) fn plan(
                 read: spec.grant.opens(&[keys::READ]),
                 write: spec.grant.opens(&[keys::WRITE]),
                 unconfined: spec.unconfined,
+                sandboxed: false,
+                profile: &spec.profile,
                 terminal: terminal.as_ref().map(|terminal| &terminal.args[..]),
                 opened: record.agent.opened,
                 instructions: &prompts::instructions(&spec.name, places.parent.as_deref(), terminal.is_some()),

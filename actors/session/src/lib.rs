@@ -23,4 +23,4 @@ pub use environment::{Environment, Variables};
 pub use machine::{Order, Verdict};
 pub use record::Record;
 pub use site::{Seed, Site};
-pub use spec::{Body, Spec, Terminal};
+pub use spec::{Body, Duty, Spec, Terminal};

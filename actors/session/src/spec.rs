@@ -1,6 +1,10 @@
 //! What a session was created with. It is stored as JSON and never changes.
 
+use std::path::PathBuf;
+
 use apiary_config::Runtime;
+use apiary_config::network::Network;
+use apiary_config::profile::Profile;
 use apiary_protocol::{Id, Millis, RestartPolicy};
 use apiary_runtime::Grant;
 use apiary_store::Subject;
@@ -23,6 +27,22 @@ pub struct Spec {
     /// The timeout counts only the time that an agent spends in turns.
     pub only_work_counts: bool,
     pub created: Millis,
+    #[serde(default)]
+    pub profile: Profile,
+    pub network: Option<Network>,
+    pub duty: Option<Duty>,
+}
+
+/// A hive started it, and hears of its result in place of the operator.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Duty {
+    pub hive: Id,
+    /// What it is there for, in the hive's own terms.
+    pub task: serde_json::Value,
+    /// For a tool: its standard input. Its output is kept for [`Site::tool_output`](crate::Site::tool_output).
+    pub input: Option<String>,
+    /// Folders in the home that it may read.
+    pub readable: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use apiary_config::Runtime;
+use apiary_config::profile::Profile;
 use uuid::Uuid;
 
 use crate::{Driver, Registered};
@@ -22,6 +23,9 @@ pub struct Intent<'a> {
     pub read: bool,
     pub write: bool,
     pub unconfined: bool,
+    /// Apiary's sandbox will be around the whole harness.
+    pub sandboxed: bool,
+    pub profile: &'a Profile,
     /// For a person's own session, in a terminal: their arguments for the harness.
     pub terminal: Option<&'a [String]>,
     /// An earlier run got ready, so the arguments that open a conversation, such as a prompt, are spent.
@@ -56,7 +60,19 @@ pub struct Launch {
     pub secret: BTreeSet<String>,
     /// To write before the start; the caller makes their parents.
     pub files: Vec<(PathBuf, String)>,
+    /// Folders to copy before the start, from and to. Each replaces what is there.
+    pub copies: Vec<(PathBuf, PathBuf)>,
+    pub reach: Reach,
     pub driver: Driver,
+}
+
+/// What the sandbox must do about the harness's own places, outside the session's folder. The longest path decides,
+/// and one that does not exist is passed over.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Reach {
+    pub write: Vec<PathBuf>,
+    pub read: Vec<PathBuf>,
+    pub hide: Vec<PathBuf>,
 }
 
 /// Why an intent cannot be planned.
@@ -93,8 +109,8 @@ pub fn plan(intent: &Intent) -> Result<Launch, PlanError> {
         *path = format!("{folder}:{path}");
     }
     let driver = Driver::plan(intent, &mut draft)?;
-    let Draft { argv, env, secret, files } = draft;
-    Ok(Launch { argv, env, secret, files, driver })
+    let Draft { argv, env, secret, files, copies, reach } = draft;
+    Ok(Launch { argv, env, secret, files, copies, reach, driver })
 }
 
 /// The variables that say where a person's own logins and settings are, for the host to pass on. None is a secret.
@@ -170,6 +186,8 @@ pub(crate) struct Draft {
     pub(crate) env: BTreeMap<String, String>,
     secret: BTreeSet<String>,
     files: Vec<(PathBuf, String)>,
+    pub(crate) copies: Vec<(PathBuf, PathBuf)>,
+    pub(crate) reach: Reach,
 }
 
 impl Draft {

@@ -26,7 +26,7 @@ mod usage;
 
 pub use driver::Driver;
 pub use event::{AskKind, Command, Decision, Ending, Event, Failure, FailureKind, Out};
-pub use launch::{Intent, Launch, PlanError, can_steer, has_terminal, login_variables, plan};
+pub use launch::*;
 
 driver::register! {
     claude::Claude + ClaudeTerminal,

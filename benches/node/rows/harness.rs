@@ -145,6 +145,8 @@ impl Bare {
             unconfined: false,
             terminal: None,
             opened: false,
+            sandboxed: false,
+            profile: &Default::default(),
             instructions: "You are driven directly.",
             keeper: &home.bin().join("keeper"),
             home: &rig.home,

@@ -11,7 +11,7 @@ use crate::document::{Document, Field};
 /// The systems that the format knows, whether or not this version can drive them.
 const PUBLISHED: [&str; 11] =
     ["claude", "codex", "pi", "qwen", "gemini", "opencode", "muse", "agy", "acp", "openai", "anthropic"];
-const KEYS: [&str; 6] = ["system", "command", "endpoint", "credential", "billing", "models"];
+const KEYS: [&str; 8] = ["system", "command", "endpoint", "credential", "billing", "models", "network", "decisions"];
 
 pub(super) fn entries(document: &Document, systems: &[System]) -> Result<Vec<Entry>, ConfigError> {
     document.fields().try_for_each(|field| refuse_secrets(&field))?;
@@ -38,6 +38,7 @@ fn entry(table: &Field<'_>, systems: &[System]) -> Result<Entry, ConfigError> {
     }
     let (mut system, mut program, mut endpoint, mut credential, mut billing) = (None, None, None, None, None);
     let (mut listed, mut prices, mut lacking) = (Vec::new(), Vec::new(), None);
+    let (mut network, mut constrained) = (None, false);
     for field in table.table("[runtimes.work]")? {
         match field.key {
             "system" => {
@@ -56,8 +57,10 @@ fn entry(table: &Field<'_>, systems: &[System]) -> Result<Entry, ConfigError> {
                 billing = Billing::ALL.into_iter().find(|billing| billing.name() == chosen);
             }
             "models" => (listed, prices) = (models(&field)?, priced(&field)?),
+            "network" => network = Some(field.text("\"office\"")?.to_lowercase()),
+            "decisions" => constrained = field.choice(&["tools", "schema"])? == "schema",
             // To run without one of these would reach another server, or by another route, than was asked for.
-            "engine" | "network" | "transport" => lacking = Some(format!("`{}` in a runtime", field.key)),
+            "engine" | "transport" => lacking = Some(format!("`{}` in a runtime", field.key)),
             _ => return Err(field.unknown(&KEYS)),
         }
     }
@@ -79,6 +82,8 @@ fn entry(table: &Field<'_>, systems: &[System]) -> Result<Entry, ConfigError> {
             credential: credential.clone(),
             billing: billing.unwrap_or(if may_cost { Billing::Metered } else { Billing::Subscription }),
             models: listed,
+            network,
+            constrained,
         }),
     };
     Ok(Entry { prices, name: name.into(), credential, runtime })

@@ -74,6 +74,12 @@ pub struct Runtime {
     pub billing: Billing,
     /// In the order of the file; the first is the default.
     pub models: Vec<String>,
+    /// The name of the network profile that it takes unless another is asked for.
+    #[serde(default)]
+    pub network: Option<String>,
+    /// For a mind: its model answers in JSON that a schema constrains, and not with tool calls.
+    #[serde(default)]
+    pub constrained: bool,
 }
 
 impl Runtime {
@@ -87,6 +93,8 @@ impl Runtime {
             credential: None,
             billing: Billing::Subscription,
             models: Vec::new(),
+            network: None,
+            constrained: false,
         })
     }
 }

@@ -3,14 +3,18 @@
 //! The doc comments of an action that is a tool, and of its fields, are what a model reads in every request. Each word
 //! there costs tokens.
 
+mod board;
 mod cost;
+mod hive;
 mod mail;
 mod node;
 mod person;
 mod session;
 mod spawn;
 
+pub use board::*;
 pub use cost::*;
+pub use hive::*;
 pub use mail::*;
 pub use node::*;
 pub use person::*;
@@ -18,7 +22,8 @@ use serde::{Serialize, de::DeserializeOwned};
 pub use session::*;
 pub use spawn::*;
 
-use crate::keys::{MAIL, SPAWN};
+use crate::board::{Cell, Decision, Dreamt, Item};
+use crate::keys::{MAIL, READ, SPAWN};
 use crate::{Brief, Event, Mail, Need, Session, Snapshot};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,6 +108,31 @@ actions! {
     MailRead       = "mail_read",       Anyone,   [],      [Slow]          -> Vec<Mail>;
     MailConfirm    = "mail_confirm",    Anyone,   [],      []              -> Done;
     MailList       = "mail_list",       Anyone,   [],      []              -> Vec<Mail>;
+    HiveInit       = "hive_init",       Operator, [],      [Write, Origin, Slow] -> Hive;
+    HiveList       = "hive_list",       Operator, [],      []              -> Vec<Hive>;
+    HiveShow       = "hive_show",       Anyone,   [READ],  [Origin]        -> Hive;
+    HiveRemove     = "hive_remove",     Operator, [],      [Write, Origin, Slow] -> Transfer;
+    HiveGoal       = "hive_goal",       Operator, [],      [Write, Origin] -> Hive;
+    HiveQueen      = "hive_queen",      Operator, [],      [Write, Origin, Slow] -> Hive;
+    Confirm        = "confirm",         Operator, [],      [Write, Origin, Slow] -> Proposal;
+    Dream          = "dream",           Operator, [],      [Origin, Slow]  -> Dreamt;
+    Refute         = "refute",          Operator, [],      [Write, Origin, Slow] -> Refutation;
+    BoardAdd       = "board_add",       Anyone,   [READ],  [Write, Origin] -> Item;
+    BoardList      = "board_list",      Anyone,   [READ],  [Origin]        -> Vec<Item>;
+    BoardReady     = "board_ready",     Anyone,   [READ],  [Origin]        -> Vec<Item>;
+    BoardPlan      = "board_plan",      Anyone,   [READ],  [Origin]        -> crate::board::Plan;
+    BoardShow      = "board_show",      Anyone,   [READ],  [Origin]        -> Cell;
+    BoardSet       = "board_set",       Anyone,   [READ],  [Write, Origin] -> Item;
+    BoardMove      = "board_move",      Anyone,   [READ],  [Write, Origin] -> Item;
+    BoardNote      = "board_note",      Anyone,   [READ],  [Write, Origin] -> Item;
+    BoardDecide    = "board_decide",    Anyone,   [READ],  [Write, Origin] -> Decision;
+    BoardDecisions = "board_decisions", Anyone,   [READ],  [Origin]        -> Vec<Decision>;
+    Verdict        = "verdict",         Anyone,   [READ],  [Write, Origin] -> Item;
+    BoardApprove   = "board_approve",   Operator, [],      [Write, Origin] -> Item;
+    BoardPost      = "board_post",      Operator, [],      [Write, Origin] -> Item;
+    BoardDispatch  = "board_dispatch",  Anyone,   [SPAWN], [Write, Origin, Slow] -> Session;
+    BoardExport    = "board_export",    Operator, [],      [Origin, Slow]  -> Transfer;
+    BoardImport    = "board_import",    Operator, [],      [Write, Origin, Slow] -> Transfer;
 }
 
 /// The reply of an action that has nothing to tell.

@@ -48,6 +48,9 @@ pub struct Terms {
     #[schemars(skip)]
     pub timeout_ms: Option<u64>,
     pub cwd: Option<String>,
+    pub profile: Option<String>,
+    #[schemars(skip)]
+    pub network: Option<String>,
     // Names of the asker's variables to pass on.
     #[schemars(skip)]
     pub env: Vec<String>,

@@ -1,5 +1,6 @@
 //! The one table of actions. Every front end comes through [`dispatch`], which checks audience and locks.
 
+mod context;
 mod control;
 mod cost;
 mod inbox;
@@ -75,7 +76,7 @@ async fn serve<A: Handle>(
         let caller = caller.clone()?;
         admit::<A>(caller.as_deref())?;
         let (action, op) = parse::<A>(&request, caller.as_deref())?;
-        let call = Call { node, caller, op, origin: request.origin, hands };
+        let call = Call { node, caller, op, origin: request.origin, hands, assignment: None };
         // A change is seen through, whether or not anyone still waits for it.
         let only_waits = A::is(Trait::Slow) && !A::is(Trait::Write) && !A::is(Trait::Origin);
         tokio::select! {

@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use apiary_protocol::actions::{Run, Spawn, Spawned, Terms};
 use apiary_protocol::{Error, Id, RestartPolicy, keys};
-use apiary_runtime::{Grant, Refusal, SpawnError};
+use apiary_runtime::{Ask, Grant, Refusal, SpawnError};
 use apiary_session::{Body, Entry, Environment, Order, Record, Seed, Spec};
 
-use super::{Call, Handle, terms};
+use super::{Call, Handle, context, terms};
 use crate::call::{check_text, shortened, until};
 use crate::node::parent_path;
 
@@ -98,10 +98,15 @@ async fn start(
     terms.goal.iter().try_for_each(|goal| check_text("goal", goal))?;
     terms.budget.iter().try_for_each(|&tokens| terms::check_budget(tokens, parent))?;
     let cwd = terms::directory(&call.origin()?.cwd, terms.cwd.as_deref())?;
-    let ask = terms::ask(&terms, parent, &cwd, &site.settings)?;
-    let grant = parent.map_or(&Grant::root(), |parent| &parent.spec.grant).narrow(&ask).map_err(refusal)?;
     let (base, body) = body(&askers, Path::new(&cwd))?;
-    let (environment, variables) = askers.for_session(&body, &terms.env)?;
+    let mut context = context::choose(call, &terms, &body, Path::new(&cwd)).await?;
+    if let Some(assignment) = &call.assignment {
+        assignment.add_to(&mut context.profile);
+    }
+    let ask = Ask { networks: context.networks, ..terms::ask(&terms, parent, &cwd, &site.settings)? };
+    let grant = parent.map_or(&Grant::root(), |parent| &parent.spec.grant).narrow(&ask).map_err(refusal)?;
+    let named: Vec<_> = terms.env.iter().chain(context.profile.variables()).cloned().collect();
+    let (environment, variables) = askers.for_session(&body, &named)?;
     let restart =
         terms.restart.unwrap_or(if body.is_headless() { RestartPolicy::OnFailure } else { RestartPolicy::Never });
     let (budget, (timeout_ms, only_work_counts)) =
@@ -119,6 +124,9 @@ async fn start(
         timeout_ms,
         only_work_counts,
         created: apiary_protocol::now(),
+        profile: context.profile,
+        network: context.network,
+        duty: call.assignment.as_ref().map(|assignment| assignment.duty.clone()),
     };
     let record = Record::new(terms.goal, budget);
     let entry = Entry::new(spec, call.caller.clone(), &record, 0);

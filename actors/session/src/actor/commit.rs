@@ -114,7 +114,7 @@ fn store(tx: &mut Tx, entry: &Entry, effects: &Effects) -> Result<(), StoreError
     for &(lane, id) in &effects.rung {
         tx.mark_rung(Principal::Session(entry.spec.id), lane, id)?;
     }
-    for text in &effects.to_parent {
+    for text in effects.to_parent.iter().filter(|_| entry.spec.duty.is_none()) {
         tx.post(&Letter { from: me, to: parent, lane: Lane::NextTurn, text })?;
     }
     for text in &effects.from_operator {

@@ -80,8 +80,7 @@ impl Session {
 
     /// Connects to the holder, if there may be one.
     pub(super) fn adopt(&mut self, ctx: &mut Ctx) {
-        let may_exist =
-            self.record.holder.is_some() || (self.record.run > 0 && self.site.custody.holder(&self.id()).is_some());
+        let may_exist = self.record.holder.is_some() || self.site.custody.holder(&self.id()).is_some();
         if may_exist { self.connect(None, ctx) } else { self.connection.none = true }
     }
 
@@ -270,6 +269,8 @@ impl Session {
 
     /// Writes the files that the program needs.
     fn prepare(&self) -> Result<Program, String> {
+        let unchanged = self.entry.spec.network.iter().try_for_each(|network| network.check_unchanged(&self.site.home));
+        unchanged.map_err(|error| error.to_string())?;
         let environment = lock(&self.entry.environment).clone();
         let launch = launch::plan(&self.entry.spec, &self.record, environment.as_deref(), &self.places);
         let launch = launch.map_err(|error| error.message)?;

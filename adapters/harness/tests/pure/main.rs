@@ -31,6 +31,8 @@ fn runtime(system: &str) -> Runtime {
         credential: None,
         billing: Billing::Local,
         models: Vec::new(),
+        network: None,
+        constrained: false,
     }
 }
 
@@ -53,6 +55,8 @@ fn planned(runtime: &Runtime, change: impl FnOnce(&mut Intent)) -> Result<Launch
         conversation: None,
         terminal: None,
         opened: false,
+        sandboxed: false,
+        profile: &Default::default(),
         fresh: Uuid::from_u128(9),
         random: 0x5ec2e7,
         env: &env,

@@ -57,6 +57,8 @@ impl Rig {
             credential: Some("SCRIPTED_KEY".into()),
             billing: Billing::Local,
             models: vec!["scripted-1".into()],
+            network: None,
+            constrained: false,
         };
         // Not under /tmp, which Codex's sandbox leaves writable.
         let root = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
@@ -155,6 +157,8 @@ impl Rig {
             unconfined: self.unconfined,
             terminal: None,
             opened: false,
+            sandboxed: false,
+            profile: &Default::default(),
             instructions: INSTRUCTIONS,
             keeper: &self.path("bin/keeper"),
             home: &self.path(self.home),

@@ -50,6 +50,9 @@ impl Bench {
             restart,
             timeout_ms: None,
             only_work_counts: false,
+            profile: Default::default(),
+            network: None,
+            duty: None,
             created: 0,
         };
         let mut bench = Self {
@@ -86,6 +89,8 @@ impl Bench {
             credential: None,
             billing: Billing::Subscription,
             models: Vec::new(),
+            network: None,
+            constrained: false,
         };
         Self::new(
             Body::Agent { runtime: runtime.into(), model: None, effort: None, terminal: None },

@@ -1,0 +1,1 @@
+//! Bees, cells and minds: supervised, parallel and durable.

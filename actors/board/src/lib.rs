@@ -1,0 +1,1 @@
+//! A hive's board: a pure fold of its operation log.

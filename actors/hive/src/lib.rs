@@ -1,0 +1,1 @@
+//! A hive's actors: its board's keeper and its dispatcher.

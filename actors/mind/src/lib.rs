@@ -1,0 +1,3 @@
+//! A session's body that is a bee with a model for its mind.
+
+pub const MODE: &str = "__mind";

@@ -1,0 +1,1 @@
+//! Choosing the runtime, model and effort for a role.

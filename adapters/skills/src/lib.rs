@@ -1,0 +1,1 @@
+//! Installing skills from a Skillfile, pinned by its lock file.

@@ -1,0 +1,1 @@
+//! Playbook.json: reading, composing and checking it.
