@@ -4,7 +4,7 @@
 //! model's keys are open: they describe it, and other tools add their own.
 
 use super::secrets::{USE_A_VARIABLE, refuse_secrets};
-use super::{Billing, Entry, Price, Runtime, System};
+use super::{Billing, Entry, Facts, MINDS, Runtime, System};
 use crate::ConfigError;
 use crate::document::{Document, Field};
 
@@ -37,7 +37,7 @@ fn entry(table: &Field<'_>, systems: &[System]) -> Result<Entry, ConfigError> {
         return Err(table.error("this cannot be a runtime's name", hint));
     }
     let (mut system, mut program, mut endpoint, mut credential, mut billing) = (None, None, None, None, None);
-    let (mut listed, mut prices, mut lacking) = (Vec::new(), Vec::new(), None);
+    let (mut listed, mut lacking) = (Vec::new(), None);
     let (mut network, mut constrained) = (None, false);
     for field in table.table("[runtimes.work]")? {
         match field.key {
@@ -56,7 +56,7 @@ fn entry(table: &Field<'_>, systems: &[System]) -> Result<Entry, ConfigError> {
                 let chosen = field.choice(&Billing::ALL.map(Billing::name))?;
                 billing = Billing::ALL.into_iter().find(|billing| billing.name() == chosen);
             }
-            "models" => (listed, prices) = (models(&field)?, priced(&field)?),
+            "models" => listed = models(&field)?,
             "network" => network = Some(field.text("\"office\"")?.to_lowercase()),
             "decisions" => constrained = field.choice(&["tools", "schema"])? == "schema",
             // To run without one of these would reach another server, or by another route, than was asked for.
@@ -65,6 +65,16 @@ fn entry(table: &Field<'_>, systems: &[System]) -> Result<Entry, ConfigError> {
         }
     }
     let system = system.ok_or_else(|| table.error("it has no `system`", "add system = \"claude\" or \"codex\""))?;
+    if let Some(mind) = MINDS.iter().find(|mind| mind.system == system) {
+        if program.replace(vec!["keeper".into()]).is_some() {
+            return Err(table.error(format!("the system `{system}` runs no program"), "remove `command`"));
+        }
+        // The vendor's usual key goes to the vendor alone.
+        if endpoint.is_none() {
+            endpoint = Some(mind.endpoint.into());
+            credential.get_or_insert_with(|| mind.credential.into());
+        }
+    }
     let may_cost = endpoint.is_some() || credential.is_some();
     let runtime = match (systems.iter().find(|known| known.name == system), lacking) {
         (None, _) => Err(format!("the system `{system}`")),
@@ -81,12 +91,12 @@ fn entry(table: &Field<'_>, systems: &[System]) -> Result<Entry, ConfigError> {
             endpoint,
             credential: credential.clone(),
             billing: billing.unwrap_or(if may_cost { Billing::Metered } else { Billing::Subscription }),
-            models: listed,
+            models: listed.iter().map(|(name, _)| name.clone()).collect(),
             network,
             constrained,
         }),
     };
-    Ok(Entry { prices, name: name.into(), credential, runtime })
+    Ok(Entry { models: listed, name: name.into(), credential, runtime })
 }
 
 fn command(field: &Field<'_>) -> Result<Vec<String>, ConfigError> {
@@ -146,7 +156,7 @@ fn source(table: &Field<'_>) -> Result<Source, ConfigError> {
     }
 }
 
-fn models(table: &Field<'_>) -> Result<Vec<String>, ConfigError> {
+pub(super) fn models(table: &Field<'_>) -> Result<Vec<(String, Facts)>, ConfigError> {
     const EXAMPLE: &str = "[runtimes.work.models.\"model-1.5\"]";
     let name = |model: Field<'_>| {
         // Without quotes, `model-1.5` is a table `5` inside a model `model-1` that has no header of its own.
@@ -155,29 +165,7 @@ fn models(table: &Field<'_>) -> Result<Vec<String>, ConfigError> {
         if model.key.trim().is_empty() || (is_split && !has_header) {
             return Err(model.error("this is not a model's whole name", format!("put the name in quotes: {EXAMPLE}")));
         }
-        Ok(model.key.to_owned())
+        Ok((model.key.to_owned(), Facts::read(&model)?))
     };
     table.table(EXAMPLE)?.into_iter().map(name).collect()
-}
-
-/// The models that have a `price`. Cached tokens cost as much as others unless it says otherwise.
-fn priced(models: &Field<'_>) -> Result<Vec<(String, Price)>, ConfigError> {
-    const EXAMPLE: &str = "price = { input = 3, cached = 0.3, output = 15 }, in US dollars for a million tokens";
-    const PARTS: [&str; 3] = ["input", "cached", "output"];
-    let mut prices = Vec::new();
-    for model in models.inner() {
-        let Some(table) = model.inner().into_iter().find(|field| field.key == "price") else { continue };
-        let mut parts = [None; 3];
-        for field in table.table(EXAMPLE)? {
-            let at = PARTS.iter().position(|part| *part == field.key).ok_or_else(|| field.unknown(&PARTS))?;
-            let number = field.item.as_float().or(field.item.as_integer().map(|whole| whole as f64));
-            parts[at] =
-                Some(number.filter(|number| (0.0..1e9).contains(number)).ok_or_else(|| field.mistyped(EXAMPLE))?);
-        }
-        let [Some(input), cached, Some(output)] = parts else {
-            return Err(table.error("it needs `input` and `output`", format!("write it like {EXAMPLE}")));
-        };
-        prices.push((model.key.to_owned(), Price { input, cached: cached.unwrap_or(input), output }));
-    }
-    Ok(prices)
 }

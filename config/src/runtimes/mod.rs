@@ -3,6 +3,7 @@
 //! Each is an entry of `runtimes.toml`, or a harness on `PATH` under its own name. An entry that asks for something
 //! this version lacks does not spoil the file: using it is the error.
 
+mod facts;
 mod file;
 mod secrets;
 
@@ -11,6 +12,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::facts::{Effort, Facts, Spread};
 use crate::document::Document;
 use crate::home::expand_tilde;
 use crate::{ConfigError, Home, find_program};
@@ -27,8 +29,25 @@ pub struct System {
     pub tried: bool,
 }
 
+/// A system that is an API and no harness: Apiary itself is the agent.
+struct Mind {
+    system: &'static str,
+    /// With `credential`, for an entry that gives no endpoint.
+    endpoint: &'static str,
+    credential: &'static str,
+}
+
+const MINDS: [Mind; 2] = [
+    Mind { system: "openai", endpoint: "https://api.openai.com/v1", credential: "OPENAI_API_KEY" },
+    Mind { system: "anthropic", endpoint: "https://api.anthropic.com", credential: "ANTHROPIC_API_KEY" },
+];
+
+fn is_mind(system: &str) -> bool {
+    MINDS.iter().any(|mind| mind.system == system)
+}
+
 /// US dollars for a million tokens. `input` is the price of those that were not cached.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Price {
     pub input: f64,
     pub cached: f64,
@@ -66,8 +85,9 @@ pub struct Runtime {
     pub name: String,
     /// The name of a [`System`].
     pub system: String,
-    /// Never empty.
+    /// Never empty. A mind's is `keeper`, which is not looked for: its plan gives the path.
     pub command: Vec<String>,
+    /// A mind always has one.
     pub endpoint: Option<String>,
     /// The name of the variable that holds the key, never its value.
     pub credential: Option<String>,
@@ -83,12 +103,17 @@ pub struct Runtime {
 }
 
 impl Runtime {
+    /// Whether its system is `openai` or `anthropic`, which have no program of their own.
+    pub fn is_mind(&self) -> bool {
+        is_mind(&self.system)
+    }
+
     /// The harness as it is installed, on the person's own login.
     fn bare(system: &System) -> Option<Runtime> {
         Some(Runtime {
             name: system.name.into(),
             system: system.name.into(),
-            command: vec![system.program?.into()],
+            command: vec![system.program.filter(|_| !is_mind(system.name))?.into()],
             endpoint: None,
             credential: None,
             billing: Billing::Subscription,
@@ -101,7 +126,7 @@ impl Runtime {
 
 #[derive(Debug, Clone, PartialEq)]
 struct Entry {
-    prices: Vec<(String, Price)>,
+    models: Vec<(String, Facts)>,
     name: String,
     /// Kept also for an entry that cannot be used, since its key must still be hidden from sessions.
     credential: Option<String>,
@@ -180,7 +205,12 @@ impl Runtimes {
     }
 
     pub fn price(&self, runtime: &str, model: &str) -> Option<Price> {
-        self.entry(runtime)?.prices.iter().find(|(name, _)| name == model).map(|(_, price)| *price)
+        self.facts(runtime, model)?.price
+    }
+
+    /// What the file says of a model.
+    pub fn facts(&self, runtime: &str, model: &str) -> Option<&Facts> {
+        self.entry(runtime)?.models.iter().find(|(name, _)| name.eq_ignore_ascii_case(model)).map(|(_, facts)| facts)
     }
 
     /// The name of every variable that an entry takes a key from, sorted.
@@ -202,6 +232,9 @@ impl Runtimes {
 
     /// A relative path starts at the home, and never at a directory that an agent may write to.
     fn installed(&self, runtime: &Runtime, path_var: &str) -> Option<Runtime> {
+        if runtime.is_mind() {
+            return Some(runtime.clone());
+        }
         let program = expand_tilde(Path::new(&runtime.command[0]))?;
         let mut runtime = runtime.clone();
         runtime.command[0] = find_program(program.to_str()?, path_var, self.home.root())?.to_str()?.into();
