@@ -8,6 +8,7 @@ use uuid::Uuid;
 
 use crate::host::{Host, Progress};
 use crate::launch::Draft;
+use crate::login::Place;
 use crate::{Command, Decision, Event, Intent, Out, PlanError, Registered};
 
 /// One harness: how to start it, and the state of its protocol during one run.
@@ -32,6 +33,22 @@ pub(crate) trait Harness {
     fn login_variables() -> &'static [&'static str]
     where
         Self: Sized;
+
+    /// Of a headless driver: where the person's login is kept.
+    fn places() -> &'static [Place]
+    where
+        Self: Sized,
+    {
+        &[]
+    }
+
+    /// Of a headless driver: whether its own sandbox holds its shell to the keys.
+    fn confines_itself() -> bool
+    where
+        Self: Sized,
+    {
+        false
+    }
 
     fn plan(intent: &Intent, draft: &mut Draft) -> Result<Self, PlanError>
     where
@@ -86,6 +103,14 @@ macro_rules! register {
 
             fn login_variables() -> Vec<&'static str> {
                 [$(<$module::$system as driver::Harness>::login_variables(),)+].concat()
+            }
+
+            fn places() -> Vec<login::Place> {
+                [$(<$module::$system as driver::Harness>::places(),)+].concat()
+            }
+
+            fn confines_itself(system: &str) -> bool {
+                $((system == $module::SYSTEM.name && <$module::$system as driver::Harness>::confines_itself()))||+
             }
 
             fn get(&self) -> &dyn driver::Harness {

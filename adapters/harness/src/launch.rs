@@ -118,6 +118,11 @@ pub fn login_variables() -> Vec<&'static str> {
     Registered::login_variables()
 }
 
+/// Whether, headless and outside Apiary's sandbox, a sandbox of the harness's own holds its shell to the keys.
+pub fn confines_itself(runtime: &Runtime) -> bool {
+    Registered::confines_itself(&runtime.system)
+}
+
 /// Whether text can join a running turn. Where it cannot, the host never sends a [`Steer`](crate::Command::Steer).
 pub fn can_steer(runtime: &Runtime, terminal: bool) -> bool {
     Registered::can_steer(&runtime.system, terminal)

@@ -16,6 +16,7 @@ mod event;
 mod gemini;
 mod host;
 mod launch;
+mod login;
 mod muse;
 mod opencode;
 mod pi;
@@ -27,6 +28,7 @@ mod usage;
 pub use driver::Driver;
 pub use event::{AskKind, Command, Decision, Ending, Event, Failure, FailureKind, Out};
 pub use launch::*;
+pub use login::login_places;
 
 driver::register! {
     claude::Claude + ClaudeTerminal,

@@ -16,6 +16,7 @@ use super::{Agent, Opening, Steering, Turn, tokens};
 use crate::driver::Harness;
 use crate::host::Host;
 use crate::launch::Draft;
+use crate::login::Place;
 use crate::text::{self, Lenient};
 use crate::{Decision, Ending, Event, Failure, FailureKind, Intent, PlanError};
 
@@ -57,6 +58,10 @@ impl<A: Agent> Harness for Client<A> {
 
     fn login_variables() -> &'static [&'static str] {
         A::LOGIN_VARIABLES
+    }
+
+    fn places() -> &'static [Place] {
+        A::PLACES
     }
 
     fn plan(intent: &Intent, draft: &mut Draft) -> Result<Self, PlanError> {

@@ -20,6 +20,7 @@ pub(crate) use self::tools::output;
 pub(crate) use self::turn::{Turn, tokens};
 use crate::host::Host;
 use crate::launch::{Access, Draft};
+use crate::login::Place;
 use crate::{Intent, PlanError};
 
 pub(crate) const SYSTEM: apiary_config::System =
@@ -42,6 +43,7 @@ pub(crate) trait Agent: Default {
     /// Signs the person in. `None` if only the agent can say.
     const LOGIN: Option<&str> = None;
     const LOGIN_VARIABLES: &[&str] = &[];
+    const PLACES: &[Place] = &[];
     /// It forgets a prompt whose first request fails, and a whole turn that is cancelled during any request. Such an
     /// agent must ask before each tool, since that is the one safe moment to cancel.
     const FORGETS: bool = false;

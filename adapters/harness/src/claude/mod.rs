@@ -21,6 +21,7 @@ use self::usage::Usage;
 use crate::driver::Harness;
 use crate::host::Host;
 use crate::launch::{Access, Draft, MCP_SERVER};
+use crate::login::Place;
 use crate::text::{self, Lenient};
 use crate::{Decision, Ending, Event, Failure, Intent, PlanError};
 
@@ -56,6 +57,10 @@ pub(crate) struct Claude {
 impl Harness for Claude {
     fn login_variables() -> &'static [&'static str] {
         &["CLAUDE_CONFIG_DIR", "CLAUDE_SECURESTORAGE_CONFIG_DIR"]
+    }
+
+    fn places() -> &'static [Place] {
+        &[plan::SETTINGS, plan::LOGIN, plan::STATE]
     }
 
     fn plan(intent: &Intent, draft: &mut Draft) -> Result<Self, PlanError> {

@@ -5,8 +5,12 @@
 use serde_json::{Value, json};
 
 use crate::launch::{Access, Draft, MCP_CALL_SECONDS, MCP_SERVER, MCP_START_SECONDS, unicode};
+use crate::login::Place;
 use crate::{Intent, PlanError};
 
+pub(super) const SETTINGS: Place = Place::at(".claude").or("CLAUDE_CONFIG_DIR", "");
+pub(super) const LOGIN: Place = Place::at(".claude").or("CLAUDE_SECURESTORAGE_CONFIG_DIR", "");
+pub(super) const STATE: Place = Place::at(".claude.json").or("CLAUDE_CONFIG_DIR", ".claude.json");
 pub(super) const KEY: &str = "ANTHROPIC_API_KEY";
 const BEARER_TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
 const SUBSCRIPTION_TOKEN: &str = "CLAUDE_CODE_OAUTH_TOKEN";

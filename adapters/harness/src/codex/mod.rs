@@ -22,6 +22,7 @@ pub(crate) use self::terminal::CodexTerminal;
 use crate::driver::Harness;
 use crate::host::Host;
 use crate::launch::Draft;
+use crate::login::Place;
 use crate::text::{self, Lenient};
 use crate::usage::{Meter, Tokens};
 use crate::{Decision, Ending, Failure, Intent, PlanError};
@@ -64,6 +65,14 @@ pub(crate) struct Codex {
 impl Harness for Codex {
     fn login_variables() -> &'static [&'static str] {
         &["CODEX_HOME"]
+    }
+
+    fn places() -> &'static [Place] {
+        &[plan::THEIRS]
+    }
+
+    fn confines_itself() -> bool {
+        true
     }
 
     fn plan(intent: &Intent, draft: &mut Draft) -> Result<Self, PlanError> {

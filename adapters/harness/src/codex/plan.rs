@@ -8,8 +8,10 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use crate::launch::{Access, Draft, MCP_CALL_SECONDS, MCP_SERVER, MCP_START_SECONDS, base_url, unicode};
+use crate::login::Place;
 use crate::{Intent, PlanError};
 
+pub(super) const THEIRS: Place = Place::at(".codex").or("CODEX_HOME", "");
 const KEY: &str = "APIARY_MODEL_KEY";
 /// The name of our permission profile and of our model provider.
 pub(super) const OURS: &str = "apiary";

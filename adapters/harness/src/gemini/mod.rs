@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::acp::{Agent, Client, Opening};
 use crate::launch::Draft;
+use crate::login::Place;
 use crate::text::Lenient;
 use crate::{Intent, PlanError};
 
@@ -28,6 +29,7 @@ impl Agent for Quirks {
     const FORGETS: bool = true;
     const LOGIN: Option<&str> = Some("gemini");
     const LOGIN_VARIABLES: &[&str] = &["GEMINI_CLI_HOME", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION"];
+    const PLACES: &[Place] = &[plan::THEIRS];
 
     fn plan(intent: &Intent, draft: &mut Draft) -> Result<Opening, PlanError> {
         plan::plan(intent, draft)

@@ -9,8 +9,10 @@ use serde_json::json;
 
 use crate::acp::{Opening, preload_tap, screen_project};
 use crate::launch::{Access, Draft, MCP_SERVER, unicode};
+use crate::login::Place;
 use crate::{Intent, PlanError};
 
+pub(super) const THEIRS: Place = Place::at(".gemini").or("GEMINI_CLI_HOME", ".gemini");
 const KEY: &str = "GEMINI_API_KEY";
 
 /// Each built-in tool that an agent gets, and the least access that offers it.

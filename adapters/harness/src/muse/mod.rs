@@ -17,6 +17,7 @@ use self::calls::{Call, Calls};
 use crate::driver::Harness;
 use crate::host::Host;
 use crate::launch::{Access, Draft};
+use crate::login::Place;
 use crate::text::{self, Lenient};
 use crate::usage::Tokens;
 use crate::{Decision, Ending, Event, Failure, FailureKind, Intent, PlanError};
@@ -59,6 +60,14 @@ struct Turn {
 impl Harness for Muse {
     fn login_variables() -> &'static [&'static str] {
         &[]
+    }
+
+    fn places() -> &'static [Place] {
+        const { &[Place::at(".config/muse").or("XDG_CONFIG_HOME", "muse")] }
+    }
+
+    fn confines_itself() -> bool {
+        true
     }
 
     fn plan(intent: &Intent, draft: &mut Draft) -> Result<Self, PlanError> {

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::acp::{Agent, Client, Opening, Steering};
 use crate::launch::Draft;
+use crate::login::Place;
 use crate::text::Lenient;
 use crate::{Intent, PlanError};
 
@@ -28,6 +29,7 @@ impl Agent for Quirks {
     const STEERING: Steering = Steering::SecondPrompt;
     const LOGIN: Option<&str> = Some("opencode auth login");
     const LOGIN_VARIABLES: &[&str] = &["OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR"];
+    const PLACES: &[Place] = &[plan::DATA, plan::SETTINGS];
 
     fn plan(intent: &Intent, draft: &mut Draft) -> Result<Opening, PlanError> {
         plan::plan(intent, draft)?;

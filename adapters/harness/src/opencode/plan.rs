@@ -7,8 +7,11 @@ use serde_json::{Value, json};
 
 use crate::acp::tap_url;
 use crate::launch::{Access, Draft, MCP_CALL_SECONDS, MCP_SERVER, base_url, unicode};
+use crate::login::Place;
 use crate::{Intent, PlanError};
 
+pub(super) const DATA: Place = Place::at(".local/share/opencode").or("XDG_DATA_HOME", "opencode");
+pub(super) const SETTINGS: Place = Place::at(".config/opencode").or("XDG_CONFIG_HOME", "opencode");
 const KEY: &str = "APIARY_MODEL_KEY";
 const CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
 /// The name of our model provider.

@@ -17,6 +17,7 @@ pub(crate) use self::terminal::PiTerminal;
 use crate::driver::Harness;
 use crate::host::Host;
 use crate::launch::{Draft, MCP_SERVER};
+use crate::login::Place;
 use crate::text::{self, Lenient};
 use crate::usage::Tokens;
 use crate::{Decision, Ending, Event, Failure, FailureKind, Intent, PlanError};
@@ -53,6 +54,10 @@ pub(crate) struct Pi {
 impl Harness for Pi {
     fn login_variables() -> &'static [&'static str] {
         &[plan::HOME]
+    }
+
+    fn places() -> &'static [Place] {
+        &[plan::THEIRS]
     }
 
     fn plan(intent: &Intent, draft: &mut Draft) -> Result<Self, PlanError> {

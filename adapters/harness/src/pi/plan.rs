@@ -7,8 +7,10 @@ use std::path::Path;
 use serde_json::json;
 
 use crate::launch::{Access, Draft, MCP_CALL_SECONDS, MCP_SERVER, base_url, unicode};
+use crate::login::Place;
 use crate::{Intent, PlanError};
 
+pub(super) const THEIRS: Place = Place::at(".pi/agent").or(HOME, "");
 pub(super) const HOME: &str = "PI_CODING_AGENT_DIR";
 const KEY: &str = "APIARY_MODEL_KEY";
 const PROVIDER: &str = "apiary";

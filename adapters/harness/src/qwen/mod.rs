@@ -15,6 +15,7 @@ pub(crate) use self::terminal::QwenTerminal;
 use crate::acp::{self, Agent, Client, Opening, Steering, Turn};
 use crate::host::Host;
 use crate::launch::Draft;
+use crate::login::Place;
 use crate::text::Lenient;
 use crate::{Ending, Failure, Intent, PlanError};
 
@@ -42,6 +43,7 @@ impl Agent for Quirks {
     const STEERING: Steering = Steering::Polled;
     const LOGIN: Option<&str> = Some(LOGIN);
     const LOGIN_VARIABLES: &[&str] = &["QWEN_HOME", "QWEN_RUNTIME_DIR"];
+    const PLACES: &[Place] = &[plan::THEIRS];
 
     fn plan(intent: &Intent, draft: &mut Draft) -> Result<Opening, PlanError> {
         plan::headless(intent, draft)?;

@@ -7,8 +7,10 @@ use serde_json::{Value, json};
 
 use crate::acp::{preload_tap, screen_project};
 use crate::launch::{Access, Draft, MCP_CALL_SECONDS, MCP_SERVER, unicode};
+use crate::login::Place;
 use crate::{Intent, PlanError};
 
+pub(super) const THEIRS: Place = Place::at(".qwen").or("QWEN_HOME", "");
 pub(super) const SHELL: &str = "run_shell_command";
 pub(super) const SETTINGS: &str = "QWEN_CODE_SYSTEM_SETTINGS_PATH";
 pub(super) const KEY: &str = "OPENAI_API_KEY";
