@@ -131,6 +131,16 @@ pub enum What {
     MailRead {
         ids: Vec<u64>,
     },
+    /// A hive was made, confirmed, parked, resumed or removed. The event's `session` is the hive's name.
+    Hive {
+        text: String,
+    },
+    /// An operation on that hive's board changed an item.
+    Board {
+        operation: u64,
+        item: String,
+        text: String,
+    },
 }
 
 /// The entry as a person reads it, in the event log or a transcript. Agents' text is not escaped here.
@@ -173,6 +183,8 @@ impl fmt::Display for What {
             Self::Parked { note } => write!(f, "park note: {note}"),
             Self::Resolved { result } => write!(f, "result {}: {}", result.outcome, result.summary),
             Self::MailSent { from, mode } => write!(f, "mail from {from} ({mode})"),
+            Self::Hive { text } => write!(f, "hive {text}"),
+            Self::Board { item, text, .. } => write!(f, "{item}: {text}"),
             Self::MailRead { ids } => write!(f, "read {} mail", ids.len()),
         }
     }

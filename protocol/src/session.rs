@@ -148,6 +148,12 @@ crate::words! {
         Dialog = "dialog",
         /// Unread mail for the operator.
         Mail = "mail",
+        /// An item of a board, in a state that a person owns.
+        Item = "item",
+        /// An item that its owner has not moved on.
+        Stalled = "stalled",
+        /// A hive cannot start a role or a tool.
+        Hive = "hive",
     }
 }
 

@@ -115,6 +115,11 @@ pub(crate) fn need(style: Style, need: &Need) -> String {
         NeedKind::Loop => {
             format!("{keeper} approve {id}   or   {keeper} answer {id} <text>   or   {keeper} session stop {session}")
         }
+        NeedKind::Item => {
+            format!("{keeper} approve {id}   or   {keeper} reject {id} [<why>]   or   {keeper} answer {id} <state>")
+        }
+        NeedKind::Stalled => format!("try again: {keeper} approve {id}   or   {keeper} answer {id} <advice>"),
+        NeedKind::Hive => format!("mend that, then: {keeper} resume {session}"),
         NeedKind::Dialog => format!("{keeper} session attach {session}"),
         NeedKind::Mail => format!("{keeper} answer {id} <text>   or   {keeper} mail read"),
     };

@@ -116,6 +116,11 @@ impl Environment {
         self
     }
 
+    /// Whether it has this variable to pass on.
+    pub fn has(&self, name: &str) -> bool {
+        self.exported.contains_key(name)
+    }
+
     pub fn path(&self) -> &str {
         self.exported.get("PATH").map_or("", String::as_str)
     }

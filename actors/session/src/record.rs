@@ -18,6 +18,8 @@ pub struct Record {
     pub(crate) shown: Option<(State, Option<String>)>,
     /// Counts starts of the program. The holder starts each run once.
     pub(crate) run: u64,
+    /// A run that its holder may have started has ended. A hive's tool gets no other.
+    pub(crate) may_have_run: bool,
     /// The boot in which a holder was asked for, for as long as one is wanted.
     pub(crate) holder: Option<String>,
     pub(crate) holder_pid: Option<u32>,

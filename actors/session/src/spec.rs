@@ -84,6 +84,11 @@ impl Spec {
         matches!(self.body, Body::Agent { .. })
     }
 
+    /// A hive's tool, which runs at most once.
+    pub fn is_tool(&self) -> bool {
+        self.duty.as_ref().is_some_and(|duty| duty.input.is_some())
+    }
+
     pub fn is_headless(&self) -> bool {
         self.body.is_headless()
     }

@@ -78,7 +78,8 @@ fn claim(custody: &Custody) -> Result<Inherited, HeartError> {
         other => at(&path, other.map_err(io::Error::from))?,
     }
     at(custody.state(), custody.register(Role::Heart))?;
-    Ok(Inherited { listener: at(&custody.socket(), apiary_os::bind(custody.socket()))?, lock })
+    let vault = rustix::fs::memfd_create("vault", rustix::fs::MemfdFlags::CLOEXEC).map_err(io::Error::from)?.into();
+    Ok(Inherited { listener: at(&custody.socket(), apiary_os::bind(custody.socket()))?, lock, vault })
 }
 
 struct Heart<'a> {

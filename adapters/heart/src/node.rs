@@ -1,4 +1,4 @@
-//! One node, from both sides of the hand-over. The socket and the lock travel over its standard input.
+//! One node, from both sides of the hand-over. The socket, the lock and the vault travel over its standard input.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -19,23 +19,25 @@ pub const FATAL_EXIT: u8 = 78;
 /// How much of the end of a node's standard error is kept.
 const LAST_WORDS: usize = 8 << 10;
 
-/// What makes a process the node. It keeps both open until it exits.
+/// What makes a process the node. It keeps all three open until it exits.
 #[derive(Debug)]
 pub struct Inherited {
     pub listener: UnixListener,
     pub lock: File,
+    /// A file in memory alone, in which a node leaves secrets for the next. It ends with the heart.
+    pub vault: File,
 }
 
-/// In the node: takes over what the heart sent. The listener is blocking, and no child inherits either.
+/// In the node: takes over what the heart sent. The listener is blocking, and no child inherits any of it.
 pub fn inherit() -> io::Result<Inherited> {
-    let [listener, lock] = apiary_os::receive_descriptors(io::stdin()).map_err(|cause| {
+    let [listener, lock, vault] = apiary_os::receive_descriptors(io::stdin()).map_err(|cause| {
         io::Error::new(cause.kind(), format!("a node is started by its heart ({cause})\nhint: run `keeper up`"))
     })?;
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
     let listener = UnixListener::from(listener);
     // The flag is shared with the nodes before this one.
     listener.set_nonblocking(false)?;
-    Ok(Inherited { listener, lock: lock.into() })
+    Ok(Inherited { listener, lock: lock.into(), vault: vault.into() })
 }
 
 /// The heart's child. Dropping it kills the node, so that an error in the heart leaves none behind.
@@ -79,7 +81,7 @@ impl Node {
             custody.appoint(Role::Starting, &process)?;
             // Only now, so that a heart that is killed here leaves no node with the lock that `stop` cannot find.
             // `command` still holds the other end, so this succeeds even if the node has already ended.
-            apiary_os::send_descriptors(&ours, &[own.listener.as_fd(), own.lock.as_fd()])?;
+            apiary_os::send_descriptors(&ours, &[own.listener.as_fd(), own.lock.as_fd(), own.vault.as_fd()])?;
             io::Result::Ok((process.watch()?, process))
         };
         let (ended, process) = watch().inspect_err(|_| kill_and_reap(&mut child))?;

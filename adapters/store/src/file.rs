@@ -9,7 +9,7 @@ use std::{fs, io};
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 /// The format's version is the number of these that have run. Add to the end; never change one.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
 
 /// An open database in the current format.
 pub struct Database(pub(crate) Connection);

@@ -7,6 +7,7 @@
 mod actor;
 mod events;
 mod file;
+mod hives;
 mod mail;
 mod notices;
 mod operations;
@@ -18,6 +19,7 @@ mod writer;
 pub use actor::{Marks, Store};
 pub use events::Subject;
 pub use file::{Database, OpenError, check};
+pub use hives::HiveRow;
 pub use mail::{Letter, Queued, Unread};
 pub use operations::Op;
 pub use sessions::Row;

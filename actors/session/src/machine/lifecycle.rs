@@ -41,6 +41,9 @@ impl Machine<'_> {
     }
 
     fn start_if_due(&mut self) {
+        if self.spec.is_tool() && self.record.may_have_run {
+            return self.end(true, Some("it was cut short, and its outcome is unknown".into()));
+        }
         let waits = self.record.start_at.is_some_and(|at| at > self.world.now);
         let held = self.world.estop != Estop::Clear || self.record.dormant || self.has_need(NeedKind::Login);
         if waits || held || self.world.adopting {
@@ -117,6 +120,7 @@ impl Machine<'_> {
             Cause::Signal(signal) => (Some(128 + signal), format!("was ended by signal {signal}")),
             Cause::NotStarted(why) => (None, format!("did not start: {why}")),
         };
+        self.record.may_have_run = true;
         // How a harness takes our own signal says nothing about its work.
         let was_asked = self.spec.is_headless() && self.record.phase == Phase::Stopping { fault: None };
         self.record.exit_code = code.filter(|_| !was_asked);
@@ -156,6 +160,7 @@ impl Machine<'_> {
         let excused = orderly || asked || self.record.dormant;
         let how = if self.record.dormant { "went down with the machine" } else { "lost its holder" };
         if was_seen {
+            self.record.may_have_run = true;
             self.tell(What::ProgramEnded { how: how.into() });
         }
         self.run_ended(if excused { End::Excused } else { End::Broken(how.into()) });

@@ -66,7 +66,7 @@ impl Machine<'_> {
                 let attach = format!("run `keeper session attach {}`", self.spec.name);
                 return Err(Error::usage(format!("{id} is answered in the session's own terminal")).hint(attach));
             }
-            (NeedKind::Secret | NeedKind::Login | NeedKind::Budget | NeedKind::Ceiling | NeedKind::Mail, _) => {
+            _ => {
                 return Err(Error::usage(format!("{id} takes no answer")).hint(need.text));
             }
         };

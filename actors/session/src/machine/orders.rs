@@ -72,6 +72,8 @@ impl Machine<'_> {
     pub(crate) fn on_signal(&mut self, signal: Signal) {
         let word = match (signal, &self.record.wanted) {
             (_, Wanted::Ended { .. }) | (Signal::Park | Signal::Estop, Wanted::Parked) => return,
+            // It cannot be started again, and its timeout bounds it.
+            (Signal::Park, _) if self.spec.is_tool() => return,
             (Signal::Park, Wanted::Running) => {
                 self.record.wanted = Wanted::Parking { until: self.after(self.world.settings.park_timeout) };
                 self.record.needs.retain(|waiting| waiting.need.kind != NeedKind::Secret);
