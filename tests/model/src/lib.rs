@@ -14,8 +14,8 @@
 //! assert!(model.url().starts_with("http://127.0.0.1:"));
 //! ```
 //!
-//! The script runs on a thread per request, and may block. Requests that offer no tools (titles, summaries) never reach
-//! it and are answered "ok". To catch a turn in the middle, hold a reply at a [`Gate`].
+//! The script runs on a thread per request, and may block. Requests that offer no tools and ask for no decision (titles,
+//! summaries) never reach it and are answered "ok". To catch a turn in the middle, hold a reply at a [`Gate`].
 
 mod dialect;
 mod gate;

@@ -76,7 +76,7 @@ impl Model {
         self.record.get().requests.clone()
     }
 
-    /// The requests that offered no tools.
+    /// The requests that offered no tools, and asked for no decision.
     pub fn side_requests(&self) -> Vec<Arc<Request>> {
         self.record.get().side_requests.clone()
     }
@@ -148,7 +148,7 @@ impl Connection {
             let body = json!({ "error": { "message": "the scripted model has nothing here" } });
             return drop(http::send(&self.stream, http::Whole { status: 404, headers: Vec::new(), body }));
         };
-        let reply = if request.tools.is_empty() {
+        let reply = if request.tools.is_empty() && !request.wants_json_decision() {
             self.record.change(|record| record.side_requests.push(Arc::clone(&request)));
             Reply::say("ok")
         } else {

@@ -22,10 +22,11 @@ pub(crate) enum Act {
     Tool { name: String, arguments: Value },
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub(crate) enum Refusal {
     Status { status: u16, retry: bool },
     UsageLimit { resets_at: u64 },
+    Raw { status: u16, headers: Vec<(&'static str, String)>, body: Value },
 }
 
 impl Reply {
@@ -83,6 +84,12 @@ impl Reply {
     /// Fails as a subscription that is used up until this time, in Unix seconds.
     pub fn usage_limit(resets_at: u64) -> Self {
         Self::new(Err(Refusal::UsageLimit { resets_at }))
+    }
+
+    /// Answers exactly this, whatever the dialect. It counts as no usage.
+    pub fn raw(status: u16, headers: &[(&'static str, &str)], body: Value) -> Self {
+        let headers = headers.iter().map(|&(name, value)| (name, value.to_owned())).collect();
+        Self::new(Err(Refusal::Raw { status, headers, body }))
     }
 
     /// Starts streaming, then holds the rest until the gate opens or the harness hangs up. An error is held whole.

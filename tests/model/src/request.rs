@@ -69,6 +69,11 @@ impl Request {
         self.news().iter().rev().find(|entry| matches!(entry, Entry::ToolResult(_))).map(Entry::text)
     }
 
+    /// Whether it comes from a mind that wants `{"action": …}` in the text of the reply.
+    pub fn wants_json_decision(&self) -> bool {
+        self.system.contains(r#"{"action": "<name>""#)
+    }
+
     pub fn offers(&self, tool: &str) -> bool {
         self.tools.iter().any(|offered| offered == tool)
     }

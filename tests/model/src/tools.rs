@@ -22,3 +22,13 @@ pub fn program(name: &str) -> PathBuf {
     assert!(program.exists(), "{} is missing: run tests/tools (with --peers for a benchmark)", program.display());
     program
 }
+
+/// SmolLM2-135M-Instruct, for `llama-server --model`. It tries the plumbing, and is too small for judgement.
+///
+/// # Panics
+/// If it is not installed.
+pub fn local_model() -> PathBuf {
+    let model = bin().with_file_name("SmolLM2-135M-Instruct/model.gguf");
+    assert!(model.exists(), "{} is missing: run tests/tools", model.display());
+    model
+}

@@ -92,6 +92,7 @@ impl Dialect {
     pub(crate) fn refuse(self, refusal: Refusal) -> Whole {
         let (status, retry) = match refusal {
             Refusal::UsageLimit { resets_at } => return (self.wire().usage_limit)(resets_at),
+            Refusal::Raw { status, headers, body } => return Whole { status, headers, body },
             Refusal::Status { status, retry } => (status, retry),
         };
         let kind = match status {
