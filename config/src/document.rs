@@ -7,7 +7,7 @@ use std::io::{self, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use toml_edit::{ImDocument, Item, Key, TableLike};
+use toml_edit::{DocumentMut, ImDocument, Item, Key, TableLike, Value};
 
 use crate::ConfigError;
 use crate::error::suggest;
@@ -17,35 +17,47 @@ const SIZE_LIMIT: u64 = 1 << 20;
 pub(crate) struct Document {
     path: PathBuf,
     toml: ImDocument<String>,
+    /// Whether the lines of `toml` are those of the file.
+    has_lines: bool,
 }
 
 impl Document {
     /// `None` if there is no such file.
     pub(crate) fn read(path: PathBuf) -> Result<Option<Document>, ConfigError> {
-        let bytes = match read_bytes(&path) {
-            Ok(bytes) => bytes,
-            // A link to nowhere is a file that was meant to be there.
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound && !path.is_symlink() => return Ok(None),
-            Err(cause) => return Err(ConfigError::Unreadable { path, cause }),
+        read_exact(&path)?.map(|text| Document::parse(path, text, true)).transpose()
+    }
+
+    /// A JSON object, read as the table that it would be in TOML.
+    pub(crate) fn read_json(path: PathBuf) -> Result<Option<Document>, ConfigError> {
+        let Some(text) = read_text(&path)? else { return Ok(None) };
+        let json: serde_json::Value = serde_json::from_str(&text).map_err(|error| ConfigError::Invalid {
+            place: path.display().to_string(),
+            problem: format!("this is not valid JSON: {error}"),
+            hint: "JSON has no comments and no comma after the last item, and its quotes are straight".into(),
+        })?;
+        let table = match as_toml(&json) {
+            Some(Value::InlineTable(table)) => DocumentMut::from(table.into_table()),
+            _ => {
+                let (problem, hint) = ("this is not a JSON object".into(), "begin it with `{`".into());
+                return Err(ConfigError::Invalid { place: path.display().to_string(), problem, hint });
+            }
         };
-        let invalid = |offset, problem: String, hint: &str| ConfigError::Invalid {
-            place: place(&path, &bytes, offset),
-            problem,
-            hint: hint.into(),
-        };
-        let not_utf8 = |offset| invalid(Some(offset), "this is not UTF-8 text".into(), "save the file as UTF-8");
-        let text = str::from_utf8(&bytes).map_err(|error| not_utf8(error.valid_up_to()))?;
-        if let Some(offset) = text.find('\0') {
-            return Err(not_utf8(offset));
-        }
-        let toml = ImDocument::parse(text.to_owned()).map_err(|error| {
+        Document::parse(path, table.to_string(), false).map(Some)
+    }
+
+    fn parse(path: PathBuf, text: String, has_lines: bool) -> Result<Document, ConfigError> {
+        let toml = ImDocument::parse(text.clone()).map_err(|error| {
             let problem = format!("this is not valid TOML: {}", error.message().trim().replace('\n', ", "));
             let offset = error.span().map(|span| span.start);
-            invalid(offset, problem.trim_end_matches(": ").into(), syntax_hint(text, offset.unwrap_or(0)))
+            ConfigError::Invalid {
+                place: place(&path, text.as_bytes(), offset),
+                problem: problem.trim_end_matches(": ").into(),
+                hint: syntax_hint(&text, offset.unwrap_or(0)).into(),
+            }
         })?;
-        let document = Document { path, toml };
+        let document = Document { path, toml, has_lines };
         document.check_version()?;
-        Ok(Some(document))
+        Ok(document)
     }
 
     fn check_version(&self) -> Result<(), ConfigError> {
@@ -64,6 +76,52 @@ impl Document {
     /// The top-level keys in the order of the file, without the version.
     pub(crate) fn fields(&self) -> impl Iterator<Item = Field<'_>> {
         self.all_fields().filter(|field| field.key != "schema_version")
+    }
+}
+
+/// A null is left out.
+fn as_toml(json: &serde_json::Value) -> Option<Value> {
+    use serde_json::Value as Json;
+    Some(match json {
+        Json::Null => return None,
+        Json::Bool(value) => (*value).into(),
+        Json::Number(number) => number.as_i64().map(Value::from).or(number.as_f64().map(Value::from))?,
+        Json::String(text) => text.into(),
+        Json::Array(items) => items.iter().filter_map(as_toml).collect(),
+        Json::Object(map) => map.iter().filter_map(|(key, value)| Some((key.as_str(), as_toml(value)?))).collect(),
+    })
+}
+
+/// A person's file of up to 1 MiB, as [`decode`] gives it. `None` if there is no such file.
+pub fn read_text(path: &Path) -> Result<Option<String>, ConfigError> {
+    Ok(read_exact(path)?.as_deref().map(plain))
+}
+
+/// UTF-8 text, without a byte order mark and with LF at the ends of its lines. `path` is for an error.
+pub fn decode(bytes: &[u8], path: &Path) -> Result<String, ConfigError> {
+    utf8(bytes, path).map(plain)
+}
+
+fn plain(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
+}
+
+fn utf8<'a>(bytes: &'a [u8], path: &Path) -> Result<&'a str, ConfigError> {
+    let not_utf8 = |offset| ConfigError::Invalid {
+        place: place(path, bytes, Some(offset)),
+        problem: "this is not UTF-8 text".into(),
+        hint: "save the file as UTF-8".into(),
+    };
+    let text = str::from_utf8(bytes).map_err(|error| not_utf8(error.valid_up_to()))?;
+    text.find('\0').map_or(Ok(text), |offset| Err(not_utf8(offset)))
+}
+
+fn read_exact(path: &Path) -> Result<Option<String>, ConfigError> {
+    match read_bytes(path) {
+        Ok(bytes) => Ok(Some(utf8(&bytes, path)?.into())),
+        // A link to nowhere is a file that was meant to be there.
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound && !path.is_symlink() => Ok(None),
+        Err(cause) => Err(ConfigError::Unreadable { path: path.into(), cause }),
     }
 }
 
@@ -120,9 +178,9 @@ pub(crate) struct Field<'a> {
 
 impl<'a> Field<'a> {
     pub(crate) fn error(&self, problem: impl AsRef<str>, hint: impl Into<String>) -> ConfigError {
-        let Document { path, toml } = self.document;
+        let Document { path, toml, has_lines } = self.document;
         ConfigError::Invalid {
-            place: place(path, toml.raw().as_bytes(), self.span.as_ref().map(|span| span.start)),
+            place: place(path, toml.raw().as_bytes(), self.span.as_ref().filter(|_| *has_lines).map(|span| span.start)),
             problem: format!("{}: {}", self.name, problem.as_ref()),
             hint: hint.into(),
         }
@@ -139,6 +197,13 @@ impl<'a> Field<'a> {
 
     pub(crate) fn text(&self, example: &str) -> Result<&'a str, ConfigError> {
         self.item.as_str().map(str::trim).ok_or_else(|| self.mistyped(example))
+    }
+
+    /// A list of texts. One text alone is a list of one.
+    pub(crate) fn texts(&self, example: &str) -> Result<Vec<&'a str>, ConfigError> {
+        let listed = self.item.as_array().and_then(|items| items.iter().map(Value::as_str).collect());
+        let texts: Option<Vec<_>> = listed.or_else(|| Some(vec![self.item.as_str()?]));
+        texts.filter(|texts| !texts.iter().any(|text| text.contains('\0'))).ok_or_else(|| self.mistyped(example))
     }
 
     /// The value among `choices` that the text names, in any letter case.

@@ -1,9 +1,16 @@
 //! Profiles: the instructions, skills and MCP servers that an agent is given, whichever harness runs it.
 
+mod folder;
+mod servers;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+pub use folder::{DEFAULT, Folder};
 use serde::{Deserialize, Serialize};
+pub use servers::is_variable;
+
+pub use crate::document::{decode, read_text};
 
 /// A session keeps its own copy. The default is empty.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,9 +50,15 @@ pub enum Transport {
 impl Profile {
     /// The variables that its servers need.
     pub fn variables(&self) -> impl Iterator<Item = &String> {
-        self.servers.iter().flat_map(|server| match &server.transport {
-            Transport::Stdio { pass, .. } => pass.as_slice(),
+        self.servers.iter().flat_map(Server::variables)
+    }
+}
+
+impl Server {
+    pub fn variables(&self) -> &[String] {
+        match &self.transport {
+            Transport::Stdio { pass, .. } => pass,
             Transport::Http { bearer, .. } => bearer.as_slice(),
-        })
+        }
     }
 }
