@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
+use apiary_config::runtimes::{Catalogue, Effort, Spread};
 use apiary_config::{Billing, Home, Runtime, Runtimes, System, find_program};
 
 const SYSTEMS: &[System] = &[
@@ -14,6 +15,7 @@ const SYSTEMS: &[System] = &[
     },
     System { name: "codex", program: Some("codex"), install: "npm install -g @openai/codex", tried: true },
     System { name: "acp", program: None, install: "", tried: true },
+    System { name: "openai", program: None, install: "", tried: true },
 ];
 
 const WORK: &str = r#"schema_version = 1
@@ -198,4 +200,36 @@ fn a_program_is_found_as_a_shell_would_find_it() {
     assert_eq!(find_program("./bin/claude", "", cwd), claude);
     assert_eq!(find_program("claude", "", &cwd.join("bin")), None);
     assert_eq!(find_program("bin", ".", cwd), None);
+}
+
+#[test]
+fn a_mind_needs_no_program_and_the_vendors_key_goes_only_to_the_vendor() {
+    let machine = Machine::new();
+    let vendors = machine.resolve("runtimes.api = { system = 'openai' }", "api").unwrap();
+    assert_eq!(vendors.endpoint.unwrap(), "https://api.openai.com/v1");
+    assert_eq!((vendors.credential.as_deref(), vendors.billing), (Some("OPENAI_API_KEY"), Billing::Metered));
+    let own = machine.resolve("runtimes.api = { system = 'openai', endpoint = 'http://127.0.0.1:1' }", "api").unwrap();
+    assert!(own.is_mind() && own.credential.is_none());
+}
+
+#[test]
+fn a_models_facts_are_read_and_one_that_cannot_be_used_names_its_line() {
+    let machine = Machine::new();
+    let file = format!("{WORK}publisher = 'Acme'\nefforts = ['max', 'Low']\ntg = {{ min = 5, max = 9.5 }}\ncolour = 1");
+    let facts = machine.load(&file).unwrap().facts("work", "alpha").unwrap().clone();
+    assert_eq!((facts.publisher.as_deref(), facts.efforts), (Some("acme"), Some(vec![Effort::Low, Effort::Max])));
+    assert_eq!((facts.tg, facts.strength), (Some(Spread { min: 5.0, max: 9.5 }), None));
+    assert!(machine.load(&format!("{WORK}strength = 101")).unwrap_err().contains(":11: "));
+}
+
+#[test]
+fn the_operators_catalogue_overrides_ours_fact_by_fact() {
+    let machine = Machine::new();
+    let file = "harnesses.claude = ['new']\n[models.'claude-*']\nstrength = 1\n[models.'claude-*-9*']\nstrength = 2";
+    fs::write(machine.0.path().join("catalogue.toml"), file).unwrap();
+    let catalogue = Catalogue::load(&Home::at(machine.0.path())).unwrap();
+    assert_eq!(catalogue.offered("claude"), ["new"]);
+    let [older, newer] = ["claude-opus-5-6", "provider/Claude-Opus-9-1"].map(|model| catalogue.facts(model));
+    assert_eq!((older.strength, newer.strength, newer.publisher.as_deref()), (Some(1), Some(2), Some("anthropic")));
+    assert_eq!(catalogue.facts("unheard-of"), Default::default());
 }

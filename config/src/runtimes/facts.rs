@@ -123,8 +123,8 @@ impl Facts {
                 }
                 "reasoning" => facts.reasoning = Some(field.item.as_bool().ok_or_else(|| field.mistyped("true"))?),
                 "capabilities" => {
-                    let words = words(&field, "[\"tool-use\", \"vision\"]")?;
-                    facts.capabilities = Some(words.into_iter().map(str::to_lowercase).collect());
+                    let words = field.texts("[\"tool-use\", \"vision\"]")?;
+                    facts.capabilities = Some(words.into_iter().map(|word| word.trim().to_lowercase()).collect());
                 }
                 "pp" => facts.pp = Some(spread(&field)?),
                 "tg" => facts.tg = Some(spread(&field)?),
@@ -141,16 +141,10 @@ impl Facts {
     }
 }
 
-/// One text, or a list of them.
-pub(crate) fn words<'a>(field: &Field<'a>, example: &str) -> Result<Vec<&'a str>, ConfigError> {
-    let Some(list) = field.item.as_array() else { return Ok(vec![field.text(example)?]) };
-    let words: Option<_> = list.iter().map(|word| word.as_str().map(str::trim)).collect();
-    words.ok_or_else(|| field.mistyped(example))
-}
-
 fn number(field: &Field<'_>) -> Option<f64> {
     let number = field.item.as_float().or(field.item.as_integer().map(|whole| whole as f64));
-    number.filter(|number| (0.0..1e9).contains(number))
+    // With few digits, it reads back exactly from the JSON of a decision.
+    number.filter(|number| (0.0..1e9).contains(number)).map(|number| (number * 1e6).round() / 1e6)
 }
 
 fn count(field: &Field<'_>) -> Result<u64, ConfigError> {
@@ -160,7 +154,7 @@ fn count(field: &Field<'_>) -> Result<u64, ConfigError> {
 
 fn efforts(field: &Field<'_>) -> Result<Vec<Effort>, ConfigError> {
     let parse = |word: &str| word.parse().map_err(|hint: String| field.error("this is not a list of efforts", hint));
-    let mut efforts = words(field, "[\"low\", \"high\"]")?.into_iter().map(parse).collect::<Result<Vec<_>, _>>()?;
+    let mut efforts = field.texts("[\"low\", \"high\"]")?.into_iter().map(parse).collect::<Result<Vec<_>, _>>()?;
     efforts.sort();
     efforts.dedup();
     Ok(efforts)

@@ -96,7 +96,7 @@ fn entry(table: &Field<'_>, systems: &[System]) -> Result<Entry, ConfigError> {
             constrained,
         }),
     };
-    Ok(Entry { models: listed, name: name.into(), credential, runtime })
+    Ok(Entry { models: listed, name: name.into(), states_billing: billing.is_some(), credential, runtime })
 }
 
 fn command(field: &Field<'_>) -> Result<Vec<String>, ConfigError> {

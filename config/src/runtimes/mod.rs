@@ -3,15 +3,17 @@
 //! Each is an entry of `runtimes.toml`, or a harness on `PATH` under its own name. An entry that asks for something
 //! this version lacks does not spoil the file: using it is the error.
 
+mod catalogue;
 mod facts;
 mod file;
-mod secrets;
+pub(crate) mod secrets;
 
 use std::fmt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::catalogue::Catalogue;
 pub use self::facts::{Effort, Facts, Spread};
 use crate::document::Document;
 use crate::home::expand_tilde;
@@ -54,6 +56,13 @@ pub struct Price {
     pub output: f64,
 }
 
+impl Price {
+    /// What these tokens cost, in millionths of a dollar. `input` includes `cached`.
+    pub fn micros(&self, input: u64, cached: u64, output: u64) -> f64 {
+        input.saturating_sub(cached) as f64 * self.input + cached as f64 * self.cached + output as f64 * self.output
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Billing {
@@ -63,9 +72,9 @@ pub enum Billing {
 }
 
 impl Billing {
-    const ALL: [Billing; 3] = [Billing::Subscription, Billing::Local, Billing::Metered];
+    pub(crate) const ALL: [Billing; 3] = [Billing::Subscription, Billing::Local, Billing::Metered];
 
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Billing::Subscription => "subscription",
             Billing::Local => "local",
@@ -128,6 +137,7 @@ impl Runtime {
 struct Entry {
     models: Vec<(String, Facts)>,
     name: String,
+    states_billing: bool,
     /// Kept also for an entry that cannot be used, since its key must still be hidden from sessions.
     credential: Option<String>,
     /// Or what it needs that this version lacks.
@@ -202,6 +212,11 @@ impl Runtimes {
     /// Whether the file has it.
     pub fn is_entry(&self, name: &str) -> bool {
         self.entry(name).is_some()
+    }
+
+    /// Whether the file gives its `billing`, which is otherwise a guess.
+    pub fn states_billing(&self, name: &str) -> bool {
+        self.entry(name).is_some_and(|entry| entry.states_billing)
     }
 
     pub fn price(&self, runtime: &str, model: &str) -> Option<Price> {

@@ -23,7 +23,7 @@ pub(super) fn refuse_secrets(field: &Field<'_>) -> Result<(), ConfigError> {
     Ok(())
 }
 
-fn looks_secret(key: &str) -> bool {
+pub(crate) fn looks_secret(key: &str) -> bool {
     const ANYWHERE: [&str; 8] =
         ["apikey", "accesskey", "privatekey", "password", "passwd", "passphrase", "secret", "authorization"];
     const WORD_ENDINGS: [&str; 6] = ["token", "tokens", "auth", "bearer", "cookie", "key"];
