@@ -18,7 +18,7 @@ pub struct Span(jiff::SpanFieldwise);
 impl Span {
     /// The instant this long after `at`, or the end of time.
     pub fn after(&self, at: u64, zone: &TimeZone) -> u64 {
-        let later = instant(at).and_then(|at| at.to_zoned(zone.clone()).checked_add(self.0.0).ok());
+        let later = instant(at).and_then(|at| at.to_zoned_datetime(zone.clone()).checked_add(self.0.0).ok());
         later.map_or(u64::MAX, |later| millis(later.timestamp()))
     }
 
@@ -75,7 +75,7 @@ impl When {
         match self {
             When::Every(span) => Some(span.after(at, zone)).filter(|&next| next != u64::MAX),
             When::Cron(pattern) => {
-                let from = instant(at - at % 1000)?.to_zoned(zone.clone());
+                let from = instant(at - at % 1000)?.to_zoned_datetime(zone.clone());
                 Some(millis(cron(pattern).ok()?.find_next_occurrence(&from, false).ok()?.timestamp()))
             }
         }

@@ -8,7 +8,7 @@ use std::cmp::Ordering;
 
 use jiff::civil::{Date, DateTime, Time};
 use jiff::tz::TimeZone;
-use jiff::{Timestamp, Zoned};
+use jiff::{Timestamp, ZonedDateTime};
 use serde_json::Value;
 
 use crate::suggest::{fold, suggest};
@@ -255,7 +255,7 @@ fn date(text: &str) -> Result<Date, String> {
 
 /// With an offset, `UTC` or a zone's name; or else in the machine's zone.
 fn datetime(text: &str) -> Result<Timestamp, String> {
-    if let Ok(at) = text.parse::<Zoned>().map(|at| at.timestamp()).or_else(|_| text.parse()) {
+    if let Ok(at) = text.parse::<ZonedDateTime>().map(|at| at.timestamp()).or_else(|_| text.parse()) {
         return Ok(at);
     }
     let unreadable =
