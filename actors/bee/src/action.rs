@@ -45,6 +45,12 @@ impl<S: State> Action<S> {
         Action { card, body, repeatable: false, spawning: false, locks: Vec::new(), when: None, available: None }
     }
 
+    /// Replaces the [schema](Card::schema) of its arguments, for an action that learns it at run time and takes a [`Value`].
+    pub fn schema(mut self, schema: Value) -> Action<S> {
+        self.card.schema = Arc::new(schema);
+        self
+    }
+
     /// Hides it from every bee that lacks one of these keys.
     pub fn locks(mut self, locks: impl IntoIterator<Item = impl Into<String>>) -> Action<S> {
         self.locks.extend(locks.into_iter().map(Into::into));

@@ -171,15 +171,9 @@ impl Member {
         std::iter::successors(self.parent.upgrade(), |bee| bee.parent.upgrade())
     }
 
-    pub(crate) fn children(&self) -> Vec<Arc<Member>> {
-        lock(&self.children).values().cloned().collect()
-    }
-
-    /// The children of `step` and later that have no result.
-    pub(crate) fn open_children(&self, step: u32) -> Vec<Arc<Member>> {
-        let mut children: Vec<_> = lock(&self.children).range((step, 0)..).map(|(_, child)| child.clone()).collect();
-        children.retain(|child| child.life().result.is_none());
-        children
+    /// The children of `step` and later.
+    pub(crate) fn children_since(&self, step: u32) -> Vec<Arc<Member>> {
+        lock(&self.children).range((step, 0)..).map(|(_, child)| child.clone()).collect()
     }
 
     pub(crate) fn child(&self, id: &BeeId) -> Option<Arc<Member>> {
@@ -194,6 +188,6 @@ impl Member {
     /// Whether it and all below it have nothing in hand or, if they `may_wait`, only actions that wait for children.
     pub(crate) fn is_quiet(&self, may_wait: bool) -> bool {
         (self.busy.load(Ordering::SeqCst) == 0 || (may_wait && self.awaiting.load(Ordering::SeqCst) > 0))
-            && self.children().iter().all(|child| child.is_quiet(may_wait))
+            && self.children_since(0).iter().all(|child| child.is_quiet(may_wait))
     }
 }

@@ -29,6 +29,7 @@ type Enter = dyn Fn(Value) -> Pending<'static, Result<Value, Fault>> + Send + Sy
 struct Plan<S> {
     name: Arc<str>,
     describe: String,
+    needs: Vec<String>,
     enter: Option<Arc<Enter>>,
     show: Arc<dyn Fn(&S) -> String + Send + Sync>,
     actions: Vec<Action<S>>,
@@ -38,7 +39,7 @@ impl<S: State> Cell<S> {
     /// A cell whose content is drawn by `show`. A bee's state in it starts as the input that it enters with.
     pub fn new(name: &str, show: impl Fn(&S) -> String + Send + Sync + 'static) -> Cell<S> {
         let (name, show) = (name.into(), Arc::new(show));
-        let plan = Plan { name, describe: String::new(), enter: None, show, actions: Vec::new() };
+        let plan = Plan { name, describe: String::new(), needs: Vec::new(), enter: None, show, actions: Vec::new() };
         Cell { plan: Arc::new(plan), input: PhantomData }
     }
 
@@ -60,6 +61,12 @@ impl<S: State, I> Cell<S, I> {
     /// Says what it is for, to a queen who chooses among cells.
     pub fn describe(mut self, text: &str) -> Self {
         Arc::make_mut(&mut self.plan).describe = text.into();
+        self
+    }
+
+    /// Keeps its content from a bee that lacks one of these keys: such a bee does not enter, and is `blocked`.
+    pub fn needs(mut self, keys: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Arc::make_mut(&mut self.plan).needs.extend(keys.into_iter().map(Into::into));
         self
     }
 
@@ -90,6 +97,7 @@ impl<S, I> Clone for Cell<S, I> {
 pub(crate) trait Room: Send + Sync {
     fn name(&self) -> &Arc<str>;
     fn describe(&self) -> &str;
+    fn needs(&self) -> &[String];
     fn enter(&self, input: Value) -> Pending<'static, Result<Value, Fault>>;
     /// Reads a stored state. A live bee goes through this too, so it behaves as one read back from a journal does.
     fn visit(self: Arc<Self>, state: &Value) -> Result<Box<dyn Visit>, serde_json::Error>;
@@ -111,6 +119,10 @@ impl<S: State> Room for Plan<S> {
 
     fn describe(&self) -> &str {
         &self.describe
+    }
+
+    fn needs(&self) -> &[String] {
+        &self.needs
     }
 
     fn enter(&self, input: Value) -> Pending<'static, Result<Value, Fault>> {

@@ -88,7 +88,7 @@ impl Bee {
             }
         };
         // Last, so that a bee with a result is never shown above a child that has none yet.
-        seen.children = bee.children().iter().map(|child| Bee::of(child)).collect();
+        seen.children = bee.children_since(0).iter().map(|child| Bee::of(child)).collect();
         seen
     }
 }

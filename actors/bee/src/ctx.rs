@@ -106,8 +106,9 @@ impl<S: State> Ctx<S> {
 
     /// A child in `cell`. Await it for its result, or give several to [`all`](crate::all).
     ///
-    /// Its id comes from the step and from the order of these calls, so an action that is run again must make them in the
-    /// same order. A child that is still at work when the action ends is ended too.
+    /// After a crash, an action that has spawned is run again from its start, and its spawns find the same children. So it
+    /// must make these calls in the same order, and all else that it does must be safe to repeat. A child that is still
+    /// at work when the action ends is ended too.
     pub fn spawn<T: State, I: Serialize>(&self, cell: &Cell<T, I>, input: I, goal: impl Into<String>) -> Spawn {
         self.spawn_in(cell.room(), input, goal.into())
     }

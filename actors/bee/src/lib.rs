@@ -27,7 +27,7 @@
 //! - Each bee is a supervised actor. After a panic it goes on from its last step; the fourth in a minute is its
 //!   `failed` result.
 //! - With a [`Journal`], a decision is synced before its action and is never asked for again. An action that a crash
-//!   caught is run again if it was waiting for a child or is [repeatable](Action::repeatable). Any other becomes a note
+//!   caught is run again if it had spawned a child or is [repeatable](Action::repeatable). Any other becomes a note
 //!   that its outcome is unknown.
 //!
 //! # Not promised
@@ -42,6 +42,8 @@ mod actor;
 mod arguments;
 mod bee;
 mod cell;
+#[cfg(feature = "cells")]
+pub mod cells;
 mod colony;
 mod comb;
 mod ctx;

@@ -34,8 +34,8 @@ impl Worker {
     pub(crate) async fn live(self: &Arc<Self>) -> Result<(), Error> {
         let Worker { colony, bee, .. } = &**self;
         let mut cached: Option<(Arc<Value>, Box<dyn Visit>)> = None;
-        // The step that was decided in this very loop and not yet begun. Any other intent may have been acted on.
-        let mut fresh = None;
+        // The step whose action an estop kept from beginning. Any other intent may have been acted on.
+        let mut put_off = None;
         loop {
             tokio::task::coop::consume_budget().await;
             let (ended, state, intent) = {
@@ -50,13 +50,7 @@ impl Worker {
             }
             // Before the mode is read, so that a pause either sees this bee at work or is seen by it.
             let busy = colony.count(&bee.busy);
-            // A park lets a recorded decision be carried out: left undone, it would look as if a crash had caught it.
-            let may_work = match *colony.mode.borrow() {
-                Mode::Running => true,
-                Mode::Parked => fresh.is_some(),
-                Mode::Estopped | Mode::Over(_) => false,
-            };
-            if !may_work {
+            if !colony.is_running() {
                 drop(busy);
                 colony.running().await?;
                 continue;
@@ -69,25 +63,25 @@ impl Worker {
                 Some((_, visit)) => Ok(visit),
                 None => self.room.clone().visit(&state),
             };
-            match (visit, intent) {
-                (Err(error), _) => self.end(Outcome::Failed, format!("Its state does not fit its cell: {error}"))?,
-                (Ok(visit), intent) => {
-                    let (step, mut intent) = (fresh.take(), intent);
-                    let mut begun = intent.as_ref().is_some_and(|intent| step != Some(intent.step));
-                    if intent.is_none() {
-                        intent = self.decide(&*visit).await?;
-                        begun = false;
-                    }
-                    match intent {
-                        Some(intent) if matches!(*colony.mode.borrow(), Mode::Estopped) => {
-                            fresh = (!begun).then_some(intent.step);
-                        }
-                        Some(intent) => self.act(&*visit, intent, begun).await?,
-                        None => {}
-                    }
-                    cached = Some((state, visit));
+            let visit = match visit {
+                Ok(visit) => visit,
+                Err(error) => {
+                    self.end(Outcome::Failed, format!("Its state does not fit its cell: {error}"))?;
+                    continue;
+                }
+            };
+            if let Some(intent) = intent {
+                let begun = put_off.take() != Some(intent.step);
+                self.act(&*visit, intent, begun).await?;
+            } else if let Some(intent) = self.decide(&*visit).await? {
+                // A park lets the action go ahead: left undone, it would look as if a crash had caught it.
+                if is_halted(&colony.mode.borrow()) {
+                    put_off = Some(intent.step);
+                } else {
+                    self.act(&*visit, intent, false).await?;
                 }
             }
+            cached = Some((state, visit));
         }
     }
 
@@ -111,6 +105,10 @@ impl Worker {
     }
 
     async fn enter(&self) -> Result<(), Error> {
+        if let Some(key) = self.room.needs().iter().find(|key| !self.grant.opens(&[key])) {
+            return self
+                .end(Outcome::Blocked, format!("It lacks the key `{key}`, which `{}` needs.", self.room.name()));
+        }
         match self.unless_cut(is_halted, u32::MAX, self.room.enter(self.bee.birth.input.clone())).await {
             Ok(Ok(state)) => {
                 self.colony.record(&self.bee, Fact::Entered(Arc::new(state)))?;
@@ -211,7 +209,7 @@ impl Worker {
                 .map_err(|error| format!("bad arguments: {error}"))
         } else if in_a_row >= REPEATS {
             Err("skipped, because you have just done exactly this twice; do something else, or resolve".into())
-        } else if begun && !visit.is_repeatable(action) && bee.open_children(step).is_empty() {
+        } else if begun && !visit.is_repeatable(action) && bee.children_since(step).is_empty() {
             Err("outcome unknown: it was cut off, and may or may not have had its effect; check before you repeat it"
                 .into())
         } else if bee.life().alarm > heard {
