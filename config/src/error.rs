@@ -3,6 +3,8 @@
 use std::io;
 use std::path::PathBuf;
 
+use crate::network::Fault;
+
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {
     #[error("cannot tell where the home is\nhint: set APIARY_HOME to a directory of your own")]
@@ -16,6 +18,8 @@ pub enum ConfigError {
     Invalid { place: String, problem: String, hint: String },
     #[error("cannot use the runtime `{name}`: {problem}\nhint: {hint}")]
     Runtime { name: String, problem: String, hint: String },
+    #[error("{fault}: {problem}\nhint: {hint}")]
+    Network { fault: Fault, problem: String, hint: String },
 }
 
 /// A hint for a word that is none of `known`: the one that was probably meant, or else all of them.

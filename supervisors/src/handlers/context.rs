@@ -3,13 +3,17 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use apiary_config::network::Network;
-use apiary_config::profile::{self, Folder, Profile, Server};
+use apiary_config::ConfigError;
+use apiary_config::network::{Chosen, Fault, Network, Networks, Wishes, is_proxy_variable};
+use apiary_config::profile::{self, Folder, Profile, Server, Transport};
 use apiary_protocol::actions::Terms;
 use apiary_protocol::{Error, keys};
 use apiary_session::{Body, Environment, Spec};
 
 use super::Call;
+
+/// The systems that have been seen to send their model requests through the proxy that the environment names.
+const OBEY_PROXIES: [&str; 8] = ["claude", "codex", "pi", "qwen", "gemini", "opencode", "openai", "anthropic"];
 
 pub(super) struct Context {
     pub profile: Profile,
@@ -20,7 +24,12 @@ pub(super) struct Context {
 
 pub(super) async fn choose(call: &Call<'_>, terms: &Terms, body: &Body, cwd: &Path) -> Result<Context, Error> {
     let profile = profile(call, terms.profile.as_deref(), body, cwd).await?;
-    Ok(Context { profile, network: None, networks: None })
+    let chosen = network(call, terms, body, cwd, &profile).map_err(of_network)?;
+    let (network, networks) = chosen.map(|Chosen { network, holds }| (network, holds)).unzip();
+    if let Some(network) = network.clone().filter(|_| !terms.dry_run) {
+        tokio::task::spawn_blocking(move || network.probe()).await.map_err(Error::failed)?.map_err(of_network)?;
+    }
+    Ok(Context { profile, network, networks })
 }
 
 async fn profile(call: &Call<'_>, asked: Option<&str>, body: &Body, cwd: &Path) -> Result<Profile, Error> {
@@ -72,5 +81,58 @@ fn may_give(parent: Option<&Spec>, environment: &Environment, profile: &str, ser
             Err(Error::refused(format!("{what} needs the variable {name}, which {} was not given", parent.name))
                 .hint(format!("the operator gives it by starting the session with `--env {name}`")))
         }
+    }
+}
+
+fn network(
+    call: &Call<'_>,
+    terms: &Terms,
+    body: &Body,
+    cwd: &Path,
+    profile: &Profile,
+) -> Result<Option<Chosen>, ConfigError> {
+    let parent = call.caller.as_ref().map(|parent| &parent.spec);
+    let runtime = if let Body::Agent { runtime, .. } = body { Some(runtime) } else { None };
+    let mut askers = call.origin.iter().flat_map(|origin| &origin.env);
+    let chosen = Networks::load(&call.node.site.home)?.choose(&Wishes {
+        asked: terms.network.as_deref(),
+        parent: parent.and_then(|parent| Some(&*parent.network.as_ref()?.name)),
+        runtime: runtime.and_then(|runtime| runtime.network.as_deref()),
+        profile: profile.name.as_deref(),
+        cwd,
+        allowed: parent.and_then(|parent| parent.grant.networks()),
+        ambient_proxy: askers.any(|(name, value)| is_proxy_variable(name) && !value.is_empty()),
+    })?;
+    let Some(Chosen { network, .. }) = &chosen else { return Ok(None) };
+
+    if let Some(runtime) =
+        runtime.filter(|runtime| network.proxy.is_some() && !OBEY_PROXIES.contains(&&*runtime.system))
+    {
+        return Err(Fault::Unsupported.error(
+            format!(
+                "the system {} is not known to obey a proxy, as the network {} needs",
+                runtime.system, network.name
+            ),
+            "use another runtime, or a direct network",
+        ));
+    }
+    let set_for_servers = profile.servers.iter().flat_map(|server| match &server.transport {
+        Transport::Stdio { env, .. } => Some(env.keys()),
+        Transport::Http { .. } => None,
+    });
+    match terms.env.iter().chain(set_for_servers.flatten()).find(|name| is_proxy_variable(name)) {
+        Some(name) => Err(Fault::Conflict.error(
+            format!("the network {} decides {name}, and `--env` or the profile sets it too", network.name),
+            "leave that variable out",
+        )),
+        None => Ok(chosen),
+    }
+}
+
+fn of_network(error: ConfigError) -> Error {
+    match error {
+        ConfigError::Network { fault: Fault::Denied, .. } => Error::refused(error),
+        ConfigError::Network { fault: Fault::Unreachable | Fault::AuthFailed, .. } => Error::failed(error),
+        _ => Error::usage(error),
     }
 }
