@@ -1,0 +1,3 @@
+use super::Bundled;
+pub(super) static TEMPLATES: &[Bundled] = &[];
+pub(super) static SKILLS: &[(&str, &[(&str, &str)])] = &[];
