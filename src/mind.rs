@@ -1,5 +1,37 @@
-//! The hidden mode in which `keeper` is a mind.
+//! The hidden mode in which `keeper` is a mind. This only lends it a client of the control socket.
 
-pub(crate) fn main() -> std::process::ExitCode {
-    std::process::ExitCode::FAILURE
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::{Mutex, PoisonError};
+
+use apiary_config::Home;
+use apiary_protocol::Error;
+use apiary_protocol::actions::Trait;
+use serde_json::Value;
+
+use crate::client::Client;
+
+struct Clients {
+    home: Home,
+    shared: Mutex<Client>,
+}
+
+impl apiary_mind::Node for Clients {
+    fn call(&self, action: &str, args: &Value, traits: &[Trait], op: Option<String>) -> Result<Value, Error> {
+        let reply = match op {
+            Some(_) => Client::new(self.home.clone(), op).waiting().forward(action, args, traits),
+            None => self.shared.lock().unwrap_or_else(PoisonError::into_inner).waiting().forward(action, args, traits),
+        };
+        serde_json::from_str(reply?.get()).map_err(Error::failed)
+    }
+}
+
+pub(crate) fn main() -> ExitCode {
+    let run = || {
+        let setup = PathBuf::from(std::env::args_os().nth(2).ok_or("only `keeper spawn` starts a mind")?);
+        let home = Home::locate()?;
+        let clients = Clients { shared: Mutex::new(Client::new(home.clone(), None)), home };
+        Ok::<_, Box<dyn std::error::Error>>(apiary_mind::run(&setup, clients)?)
+    };
+    run().inspect_err(|error| eprintln!("{error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
