@@ -1,7 +1,8 @@
 //! What the host wants of a harness, and the plan that gets it.
 //!
-//! A runtime with neither endpoint nor credential runs on the person's own login, in the harness's usual home. Any
-//! other gets a home inside the session's folder, so there is no login for it to fall back to.
+//! A harness gets a home inside the session's folder, so none of the machine's instructions, skills, hooks or servers
+//! reach it. A runtime with neither endpoint nor credential shares the person's login there; any other has no login to
+//! fall back to. Only a person's own session runs in the harness's usual home.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -10,7 +11,8 @@ use apiary_config::Runtime;
 use apiary_config::profile::Profile;
 use uuid::Uuid;
 
-use crate::{Driver, Registered};
+use crate::login::Door;
+use crate::{Driver, Registered, profile};
 
 /// One start of an agent.
 #[derive(Clone, Copy)]
@@ -62,8 +64,10 @@ pub struct Launch {
     pub files: Vec<(PathBuf, String)>,
     /// Folders to copy before the start, from and to. Each replaces what is there.
     pub copies: Vec<(PathBuf, PathBuf)>,
+    /// Whole only after [`Launch::open_login`].
     pub reach: Reach,
     pub driver: Driver,
+    pub(crate) doors: Vec<Door>,
 }
 
 /// What the sandbox must do about the harness's own places, outside the session's folder. The longest path decides,
@@ -108,9 +112,15 @@ pub fn plan(intent: &Intent) -> Result<Launch, PlanError> {
     if !path.split(':').any(|entry| entry == folder) {
         *path = format!("{folder}:{path}");
     }
-    let driver = Driver::plan(intent, &mut draft)?;
-    let Draft { argv, env, secret, files, copies, reach } = draft;
-    Ok(Launch { argv, env, secret, files, copies, reach, driver })
+    draft.secret.extend(intent.profile.variables().filter(|name| intent.env.contains_key(*name)).cloned());
+    let instructions = profile::instructions(intent, &mut draft)?;
+    let driver = Driver::plan(&Intent { instructions: &instructions, ..*intent }, &mut draft)?;
+    if !draft.prelude.is_empty() {
+        let script = draft.file(intent.dir.join("prelude.sh"), format!("{}exec \"$@\"\n", draft.prelude))?;
+        draft.argv.splice(..0, [profile::SHELL.to_owned(), script]);
+    }
+    let Draft { argv, env, secret, files, copies, reach, doors, prelude: _ } = draft;
+    Ok(Launch { argv, env, secret, files, copies, reach, driver, doors })
 }
 
 /// The variables that say where a person's own logins and settings are, for the host to pass on. None is a secret.
@@ -146,6 +156,8 @@ pub(crate) const MCP_START_SECONDS: u64 = 90;
 pub(crate) enum Access {
     Nothing,
     Read,
+    /// It may only read, and the sandbox holds its commands to that.
+    Shell,
     Write,
     Unconfined,
 }
@@ -156,9 +168,25 @@ impl Intent<'_> {
             (true, _, _) => Access::Unconfined,
             // Every tool that writes can also read.
             (false, false, _) => Access::Nothing,
+            (false, true, false) if self.sandboxed => Access::Shell,
             (false, true, false) => Access::Read,
             (false, true, true) => Access::Write,
         }
+    }
+
+    /// Whether nothing needs a permission. In the sandbox none could get a tool any further.
+    pub(crate) fn is_never_asked(&self) -> bool {
+        self.unconfined || (self.sandboxed && self.read)
+    }
+
+    /// Whether the harness has the person's login, but a home in the session's folder.
+    pub(crate) fn shares_login(&self) -> bool {
+        self.uses_own_login() && (self.terminal.is_none() || self.sandboxed)
+    }
+
+    /// `apiary` and the profile's.
+    pub(crate) fn server_names(&self) -> impl Iterator<Item = &str> {
+        [MCP_SERVER].into_iter().chain(self.profile.servers.iter().map(|server| &*server.name))
     }
 
     pub(crate) fn uses_own_login(&self) -> bool {
@@ -193,6 +221,9 @@ pub(crate) struct Draft {
     files: Vec<(PathBuf, String)>,
     pub(crate) copies: Vec<(PathBuf, PathBuf)>,
     pub(crate) reach: Reach,
+    pub(crate) doors: Vec<Door>,
+    /// Shell commands that run first. They run inside the sandbox, so no link that an agent left can lead them out of it.
+    pub(crate) prelude: String,
 }
 
 impl Draft {
@@ -203,11 +234,6 @@ impl Draft {
     /// Joins the value to its flag, so that a value which starts with a dash is never taken for a flag.
     pub(crate) fn option(&mut self, flag: &str, value: &str) {
         self.argv.push(format!("{flag}={value}"));
-    }
-
-    /// Runs the program in this folder, and not in the intent's.
-    pub(crate) fn start_in(&mut self, folder: &str) {
-        self.argv.splice(..0, ["/bin/sh", "-c", r#"cd "$0" && exec "$@""#, folder].map(str::to_owned));
     }
 
     pub(crate) fn set(&mut self, name: &str, value: &str) {

@@ -2,7 +2,7 @@
 //!
 //! [`plan`] turns an [`Intent`] into a [`Launch`]; no other code in Apiary spells a harness's flags. The launch's
 //! [`Driver`] turns the program's lines into [`Event`]s, and [`Command`]s into lines for the program. Nothing here
-//! does I/O, reads a clock or draws a random number.
+//! reads a clock or draws a random number, and only [`Launch::open_login`] does I/O.
 //!
 //! A harness is a folder that implements `Harness`, and a line in `register!` below. After a `+` comes its second
 //! `Harness`, for a person's own session, which speaks to `apiary_bridge`.
@@ -17,9 +17,12 @@ mod gemini;
 mod host;
 mod launch;
 mod login;
+pub mod mind;
 mod muse;
+pub mod offer;
 mod opencode;
 mod pi;
+mod profile;
 mod qwen;
 mod terminal;
 mod text;
@@ -29,6 +32,7 @@ pub use driver::Driver;
 pub use event::{AskKind, Command, Decision, Ending, Event, Failure, FailureKind, Out};
 pub use launch::*;
 pub use login::login_places;
+use mind::{anthropic, openai};
 
 driver::register! {
     claude::Claude + ClaudeTerminal,
@@ -40,4 +44,6 @@ driver::register! {
     acp::Acp,
     muse::Muse,
     agy::Agy,
+    openai::OpenAi,
+    anthropic::Anthropic,
 }

@@ -1,7 +1,16 @@
-//! Where the person's logins are.
+//! Where the person's logins are, and how an agent shares one.
+//!
+//! An agent's harness has a home in the session's folder, with links to the few files of the person's that make up the
+//! login. Nothing is copied, since a refresh token works only once.
 
 use std::collections::BTreeMap;
+use std::fs;
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
+
+use crate::launch::{Draft, unicode};
+use crate::terminal::quoted;
+use crate::{Intent, Launch, PlanError, Reach};
 
 type Env = BTreeMap<String, String>;
 
@@ -23,8 +32,14 @@ impl Place {
         Self { moved: Some((variable, below)), ..self }
     }
 
+    /// The one in use.
+    pub(crate) fn of(self, intent: &Intent) -> Result<PathBuf, PlanError> {
+        let lost = || intent.unsupported("there is no HOME in which to find your login", "set HOME, then try again");
+        self.candidates(intent.env).next().ok_or_else(lost)
+    }
+
     /// The one in use first.
-    pub(crate) fn candidates(self, env: &Env) -> impl Iterator<Item = PathBuf> {
+    fn candidates(self, env: &Env) -> impl Iterator<Item = PathBuf> {
         let under = |(variable, below): (&str, &str)| {
             let root = Path::new(env.get(variable)?);
             root.is_absolute().then(|| root.join(below).components().collect())
@@ -39,4 +54,79 @@ pub fn login_places(env: &Env) -> Vec<PathBuf> {
     places.sort();
     places.dedup();
     places
+}
+
+impl Draft {
+    /// Links these entries of the person's folder into ours, and lets the agent read them. One may come to exist later.
+    pub(crate) fn share(&mut self, theirs: &Path, names: &[&str], ours: &Path) -> Result<(), PlanError> {
+        let (ours, mut targets) = (quoted(unicode(ours)?), String::new());
+        for path in names.iter().map(|name| theirs.join(name)) {
+            targets += &format!("{} ", quoted(unicode(&path)?));
+            self.reach.read.push(path);
+        }
+        self.prelude += &format!("mkdir -p {ours} && ln -sf {targets}{ours} || exit\n");
+        Ok(())
+    }
+
+    /// For a shared file that the harness writes in place.
+    pub(crate) fn let_write(&mut self, file: PathBuf) {
+        self.reach.read.retain(|path| *path != file);
+        self.reach.write.push(file);
+    }
+}
+
+/// What the sandbox opens only for some kinds of login.
+#[derive(Debug, Clone)]
+pub(crate) enum Door {
+    /// The file is read if it has these words.
+    Key { file: PathBuf, words: &'static str },
+    /// A harness renews a token by replacing this file under a lock beside it, so it must write the folder. All else in
+    /// there is closed, and so that none of the `reserved` entries can be added, each is made: a name that ends in a slash
+    /// as a folder, and any other as a file that says nothing.
+    Renewal { file: PathBuf, reserved: &'static [&'static str] },
+}
+
+impl Launch {
+    /// Completes `reach` by the kind of login that the person has. Call it before each start in the sandbox, and not for
+    /// a dry run: it may add empty files and folders beside the login.
+    pub fn open_login(&mut self) -> io::Result<()> {
+        let has = |file: &Path, words| fs::read_to_string(file).is_ok_and(|text| text.contains(words));
+        for door in std::mem::take(&mut self.doors) {
+            match door {
+                Door::Key { file, words } if has(&file, words) => self.reach.read.push(file),
+                Door::Renewal { file, reserved } if has(&file, "\"refresh") => {
+                    open_for_renewal(&file, reserved, &mut self.reach).map_err(|error| {
+                        io::Error::new(error.kind(), format!("cannot share the login {}: {error}", file.display()))
+                    })?;
+                }
+                Door::Key { .. } | Door::Renewal { .. } => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+fn open_for_renewal(file: &Path, reserved: &[&str], reach: &mut Reach) -> io::Result<()> {
+    let (Some(folder), Some(login)) = (file.parent(), file.file_name()) else { return Ok(()) };
+    for name in reserved {
+        let (path, nothing) = (folder.join(name), if name.ends_with(".json") { "{}\n" } else { "" });
+        let made = match name.ends_with('/') {
+            true => fs::create_dir(path),
+            false => fs::File::create_new(path).and_then(|mut file| file.write_all(nothing.as_bytes())),
+        };
+        made.or_else(|error| if error.kind() == ErrorKind::AlreadyExists { Ok(()) } else { Err(error) })?;
+    }
+    reach.read.retain(|path| path != file);
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let name = entry.file_name().to_string_lossy().into_owned();
+        let is_the_logins = name.starts_with(&*login.to_string_lossy()) || name.contains(".lock");
+        if is_the_logins || reach.read.contains(&entry.path()) {
+            continue;
+        }
+        // What a link leads to is not the harness's to hide.
+        if entry.file_type()?.is_symlink() { &mut reach.read } else { &mut reach.hide }.push(entry.path());
+    }
+    reach.write.push(folder.to_owned());
+    Ok(())
 }

@@ -24,7 +24,7 @@ impl Intent<'_> {
     pub(crate) fn require_a_workers_keys(&self) -> Result<(), PlanError> {
         match self.access() {
             Access::Write | Access::Unconfined => Ok(()),
-            Access::Nothing | Access::Read => Err(PlanError::OpenTerminal(self.runtime.name.clone())),
+            Access::Nothing | Access::Read | Access::Shell => Err(PlanError::OpenTerminal(self.runtime.name.clone())),
         }
     }
 

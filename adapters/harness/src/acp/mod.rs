@@ -15,7 +15,7 @@ use serde_json::Value;
 
 pub(crate) use self::client::{Client, respond};
 pub(crate) use self::start::Opening;
-pub(crate) use self::tap::{ASKING, preload_tap, screen_project, tap_url};
+pub(crate) use self::tap::{ASKING, preload, preload_tap, screen_project, tap_url};
 pub(crate) use self::tools::output;
 pub(crate) use self::turn::{Turn, tokens};
 use crate::host::Host;
@@ -69,9 +69,9 @@ pub(crate) struct Plain {}
 
 impl Agent for Plain {
     fn plan(intent: &Intent, draft: &mut Draft) -> Result<Opening, PlanError> {
-        if intent.access() < Access::Write {
+        if intent.access() < Access::Shell {
             return Err(intent.unsupported(
-                "an ACP agent need not ask before it writes, so it cannot run without `read` and `write`",
+                "an ACP agent need not ask before it writes, so it needs `read`, and outside the sandbox `write`",
                 "give it both keys, or use another runtime",
             ));
         }
@@ -86,6 +86,7 @@ impl Agent for Plain {
         }
         Ok(Opening::new(intent)
             .with_server(intent)?
+            .with_profile(intent, draft)?
             .with_preface(intent.instructions)
             .choosing(start::MODEL, intent.chosen_model())
             .with_effort(intent.effort))
@@ -94,4 +95,9 @@ impl Agent for Plain {
     fn tool_name(call: &Value) -> &str {
         [&call["name"], &call["_meta"]["toolName"], &call["title"]].into_iter().find_map(Value::as_str).unwrap_or("")
     }
+}
+
+/// Plans the module that reads a person's settings, where a harness's scripts find it as they do in the source.
+pub(crate) fn settings_reader(intent: &Intent, draft: &mut Draft) -> Result<(), PlanError> {
+    draft.file(intent.dir.join("acp/jsonc.mjs"), include_str!("jsonc.mjs").to_owned()).map(drop)
 }

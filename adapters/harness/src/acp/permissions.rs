@@ -20,7 +20,10 @@ use crate::{AskKind, Decision, Event, Intent, PlanError};
 pub(super) struct Permissions {
     reads: bool,
     writes: bool,
+    /// Nothing needs a permission.
     unconfined: bool,
+    /// The profile's MCP servers.
+    servers: Vec<String>,
     cwd: PathBuf,
     home: PathBuf,
     /// The tools that a person has allowed for this run. An agent's own "always" may write to its settings.
@@ -48,7 +51,8 @@ impl Permissions {
         Ok(Self {
             reads: access >= Access::Read,
             writes: access >= Access::Write,
-            unconfined: access == Access::Unconfined,
+            unconfined: intent.is_never_asked(),
+            servers: intent.profile.servers.iter().map(|server| server.name.clone()).collect(),
             cwd: unicode(intent.cwd)?.into(),
             home: unicode(intent.home)?.into(),
             ..Self::default()
@@ -89,7 +93,9 @@ impl Permissions {
         // A working directory may be inside the Apiary home, or have it inside.
         let in_home = |path: &String| under(path, &self.home) && !(at_work(path) && self.cwd.starts_with(&self.home));
         let is_edit = matches!(&*call.kind, "edit" | "delete" | "move");
+        let is_served = |server: &String| call.name.starts_with(&format!("mcp_{server}_"));
         match &*call.kind {
+            "other" if self.servers.iter().any(is_served) => Verdict::Allow,
             _ if self.unconfined || call.is_ours => Verdict::Allow,
             "read" | "search" if self.reads => Verdict::Allow,
             "execute" if self.writes => Verdict::Allow,

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use super::Agent;
 use super::client::{AUTH_REQUIRED, Call, Client, error_text};
 use crate::host::Host;
-use crate::launch::{MCP_SERVER, unicode};
+use crate::launch::{Draft, MCP_SERVER, unicode};
+use crate::profile::{self, SHELL, Start};
 use crate::text::Lenient;
 use crate::{Failure, Intent, PlanError};
 
@@ -43,6 +44,16 @@ impl Opening {
             intent.session_env().into_iter().map(|(name, value)| json!({ "name": name, "value": value })).collect();
         let server = json!({ "name": MCP_SERVER, "command": unicode(intent.keeper)?, "args": ["mcp"], "env": env });
         Ok(Self { servers: vec![server], ..self })
+    }
+
+    /// Adds the profile's servers.
+    pub(super) fn with_profile(mut self, intent: &Intent, draft: &mut Draft) -> Result<Self, PlanError> {
+        profile::refuse_variables(intent)?;
+        self.servers.extend(profile::servers(intent, draft)?.into_iter().map(|server| match server.start {
+            Start::Script { path, .. } => json!({ "name": server.name, "command": SHELL, "args": [path], "env": [] }),
+            Start::Http { url, .. } => json!({ "type": "http", "name": server.name, "url": url, "headers": [] }),
+        }));
+        Ok(self)
     }
 
     /// The protocol has no system prompt. A resumed conversation gets the text again, since the keys may have changed.

@@ -4,7 +4,7 @@
 //! the agent's own lines.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -45,8 +45,13 @@ pub(crate) fn preload_tap(dir: &Path, hidden: &[&str], draft: &mut Draft) -> Res
 
 /// After [`preload_tap`]: hides `.env`, and the settings in `folder`, from the working directory upwards.
 pub(crate) fn screen_project(dir: &Path, folder: &str, draft: &mut Draft) -> Result<(), PlanError> {
-    let url = draft.script(dir.join("screen.mjs"), include_str!("screen.mjs"))?;
     draft.set("APIARY_SCREENED", folder);
+    preload(dir.join("screen.mjs"), include_str!("screen.mjs"), draft)
+}
+
+/// After [`preload_tap`]: has Node load one more script before the agent.
+pub(crate) fn preload(path: PathBuf, code: &str, draft: &mut Draft) -> Result<(), PlanError> {
+    let url = draft.script(path, code)?;
     draft.env.entry(NODE_OPTIONS.to_owned()).or_default().push_str(&format!(" --import={url}"));
     Ok(())
 }

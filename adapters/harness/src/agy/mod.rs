@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::acp::{Agent, Client, Opening, Plain, Steering};
 use crate::launch::Draft;
+use crate::login::Place;
 use crate::{Intent, PlanError};
 
 pub(crate) const SYSTEM: apiary_config::System = apiary_config::System {
@@ -17,6 +18,8 @@ pub(crate) const SYSTEM: apiary_config::System = apiary_config::System {
     tried: false,
 };
 
+const THEIRS: Place = Place::at(".gemini/antigravity-cli");
+
 pub(crate) type Agy = Client<Quirks>;
 
 #[derive(Debug, Default, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,8 +28,9 @@ pub(crate) struct Quirks {}
 impl Agent for Quirks {
     const STEERING: Steering = Steering::SecondPrompt;
     const LOGIN: Option<&str> = Some("agy acp --login");
+    const PLACES: &[Place] = &[THEIRS];
 
-    /// It edits its working directory unasked, so like any plain agent it needs both keys.
+    /// It edits its working directory unasked, so it needs the keys of any plain agent.
     fn plan(intent: &Intent, draft: &mut Draft) -> Result<Opening, PlanError> {
         if !intent.uses_own_login() {
             return Err(intent.unsupported(
@@ -34,6 +38,7 @@ impl Agent for Quirks {
                 "remove `endpoint` and `credential` from the runtime",
             ));
         }
+        draft.reach.read.push(THEIRS.of(intent)?);
         draft.args(["acp"]);
         Plain::plan(intent, draft)
     }

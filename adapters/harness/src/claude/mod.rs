@@ -20,7 +20,7 @@ pub(crate) use self::terminal::ClaudeTerminal;
 use self::usage::Usage;
 use crate::driver::Harness;
 use crate::host::Host;
-use crate::launch::{Access, Draft, MCP_SERVER};
+use crate::launch::{Draft, MCP_SERVER};
 use crate::login::Place;
 use crate::text::{self, Lenient};
 use crate::{Decision, Ending, Event, Failure, Intent, PlanError};
@@ -65,7 +65,7 @@ impl Harness for Claude {
 
     fn plan(intent: &Intent, draft: &mut Draft) -> Result<Self, PlanError> {
         plan::plan(intent, draft)?;
-        let requests = Requests::new(intent.access() == Access::Unconfined);
+        let requests = Requests::new(intent.is_never_asked());
         Ok(Self { resumed: intent.conversation.is_some(), requests, ..Self::default() })
     }
 

@@ -5,19 +5,30 @@
 use serde_json::{Value, json};
 
 use crate::launch::{Access, Draft, MCP_CALL_SECONDS, MCP_SERVER, MCP_START_SECONDS, unicode};
-use crate::login::Place;
-use crate::{Intent, PlanError};
+use crate::login::{Door, Place};
+use crate::terminal::quoted;
+use crate::{Intent, PlanError, profile};
 
 pub(super) const SETTINGS: Place = Place::at(".claude").or("CLAUDE_CONFIG_DIR", "");
-pub(super) const LOGIN: Place = Place::at(".claude").or("CLAUDE_SECURESTORAGE_CONFIG_DIR", "");
+pub(super) const LOGIN: Place = Place::at(".claude").or(LOGIN_FOLDER, "");
 pub(super) const STATE: Place = Place::at(".claude.json").or("CLAUDE_CONFIG_DIR", ".claude.json");
+const LOGIN_FOLDER: &str = "CLAUDE_SECURESTORAGE_CONFIG_DIR";
 pub(super) const KEY: &str = "ANTHROPIC_API_KEY";
 const BEARER_TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
 const SUBSCRIPTION_TOKEN: &str = "CLAUDE_CODE_OAUTH_TOKEN";
 
+/// What a person's Claude Code takes orders from.
+#[rustfmt::skip]
+const OBEYED: &[&str] = &[
+    "CLAUDE.md", "settings.json", "settings.local.json", "agents/", "commands/", "output-styles/", "plugins/", "projects/",
+    "rules/", "session-env/", "shell-snapshots/", "skills/", "workflows/",
+];
+/// Where a sign-in to the Console leaves its key, among the state.
+const CONSOLE_KEY: &str = "primaryApiKey";
+
 /// Each built-in tool that an agent gets, the least access that offers it, and the least that runs it unasked.
 /// Left out are those that act outside the tree: schedules, worktrees, and messages to the person's other sessions.
-const TOOLS: [(&str, Access, Access); 13] = [
+const TOOLS: [(&str, Access, Access); 12] = [
     ("AskUserQuestion", Access::Nothing, Access::Unconfined),
     ("WebFetch", Access::Nothing, Access::Unconfined),
     ("WebSearch", Access::Nothing, Access::Nothing),
@@ -28,10 +39,9 @@ const TOOLS: [(&str, Access, Access); 13] = [
     ("Edit", Access::Write, Access::Unconfined),
     ("Write", Access::Write, Access::Unconfined),
     ("NotebookEdit", Access::Write, Access::Unconfined),
-    ("Bash", Access::Write, Access::Write),
-    ("TaskStop", Access::Write, Access::Write),
+    ("Bash", Access::Shell, Access::Shell),
+    ("TaskStop", Access::Shell, Access::Shell),
     ("Agent", Access::Write, Access::Write),
-    ("Skill", Access::Write, Access::Write),
 ];
 
 pub(super) fn plan(intent: &Intent, draft: &mut Draft) -> Result<(), PlanError> {
@@ -63,7 +73,7 @@ pub(super) fn plan(intent: &Intent, draft: &mut Draft) -> Result<(), PlanError> 
 
     for (flag, name, content) in [
         ("--settings", "settings.json", settings(intent)?.to_string()),
-        ("--mcp-config", "mcp.json", mcp_servers(intent)?.to_string()),
+        ("--mcp-config", "mcp.json", mcp_servers(intent, draft)?.to_string()),
         ("--append-system-prompt-file", "instructions.md", intent.instructions.to_owned()),
     ] {
         let path = draft.file(dir.join(name), content)?;
@@ -81,9 +91,28 @@ pub(super) fn plan(intent: &Intent, draft: &mut Draft) -> Result<(), PlanError> 
         draft.set(name, &(MCP_START_SECONDS * 1000).to_string());
     }
 
-    if !intent.uses_own_login() {
-        use_runtime(intent, draft)?;
-    }
+    if intent.shares_login() { share_login(intent, draft) } else { use_runtime(intent, draft) }
+}
+
+/// The person's settings come along, since they may name the server or a helper for the key.
+pub(super) fn share_login(intent: &Intent, draft: &mut Draft) -> Result<(), PlanError> {
+    let (home, settings, state) = (intent.dir.join("claude/home"), SETTINGS.of(intent)?, STATE.of(intent)?);
+    let is_apart = intent.env.contains_key(LOGIN_FOLDER);
+    let folder = if is_apart { LOGIN.of(intent)? } else { settings.clone() };
+    draft.set("CLAUDE_CONFIG_DIR", unicode(&home)?);
+    // A renewal would replace a link, so the login is named by its folder.
+    draft.set(LOGIN_FOLDER, unicode(&folder)?);
+    draft.share(&settings, &["settings.json"], &home)?;
+    // The settings may enable plugins, which it would then install.
+    draft.set("CLAUDE_CODE_PLUGIN_CACHE_DIR", "/dev/null");
+
+    let file = folder.join(".credentials.json");
+    draft.reach.read.push(file.clone());
+    draft.doors.push(Door::Renewal { file, reserved: OBEYED });
+    let pick = format!(r#"s/.*"{CONSOLE_KEY}": *"\([^"]*\)".*/\1/p"#);
+    draft.prelude += &format!("key=$(sed -n '{pick}' {} 2>/dev/null)\n", quoted(unicode(&state)?));
+    draft.prelude += &format!("[ -z \"$key\" ] || export {KEY}=\"$key\"\n");
+    draft.doors.push(Door::Key { file: state, words: CONSOLE_KEY });
     Ok(())
 }
 
@@ -120,15 +149,15 @@ pub(super) fn key_variable(intent: &Intent, key: &str) -> &'static str {
 /// These outrank the person's settings; lists of rules are joined, and a denial wins.
 fn settings(intent: &Intent) -> Result<Value, PlanError> {
     let access = intent.access();
-    let mut allow = vec![format!("mcp__{MCP_SERVER}")];
+    let mut allow = server_rules(intent);
     allow.extend(TOOLS.iter().filter(|&&(.., unasked)| access >= unasked).map(|&(name, ..)| name.to_owned()));
-    let mut settings = json!({ "permissions": { "allow": allow } });
-    if access == Access::Write && !intent.cwd.starts_with(intent.home) {
+    let mut settings = json!({ "permissions": { "allow": allow }, "disableAllHooks": true, "outputStyle": "default" });
+    if access == Access::Write && !intent.sandboxed && !intent.cwd.starts_with(intent.home) {
         settings["permissions"]["deny"] = json!([format!("Edit(/{}/**)", literal_pattern(unicode(intent.home)?))]);
     }
-    if access < Access::Write {
-        // A hook is a shell command, and the project under review may have brought it along.
-        settings["disableAllHooks"] = json!(true);
+    if intent.sandboxed {
+        // Its own cannot start inside ours.
+        settings["sandbox"] = json!({ "enabled": false });
     }
     Ok(if intent.uses_own_login() { settings } else { with_endpoint(intent, settings) })
 }
@@ -144,22 +173,28 @@ fn literal_pattern(path: &str) -> String {
     path.chars().flat_map(|c| "\\*?[]()".contains(c).then_some('\\').into_iter().chain([c])).collect()
 }
 
-pub(super) fn mcp_servers(intent: &Intent) -> Result<Value, PlanError> {
-    Ok(json!({ "mcpServers": { MCP_SERVER: {
+/// The rules that allow the tools of our servers.
+pub(super) fn server_rules(intent: &Intent) -> Vec<String> {
+    intent.server_names().map(|name| format!("mcp__{name}")).collect()
+}
+
+pub(super) fn mcp_servers(intent: &Intent, draft: &mut Draft) -> Result<Value, PlanError> {
+    let mut servers = json!({ MCP_SERVER: {
         "command": unicode(intent.keeper)?,
         "args": ["mcp"],
         "env": intent.session_env(),
         "alwaysLoad": true,
         "timeout": MCP_CALL_SECONDS * 1000,
-    } } }))
+    } });
+    for server in profile::servers(intent, draft)? {
+        servers[server.name] = server.entry("url", json!({ "alwaysLoad": true }));
+    }
+    Ok(json!({ "mcpServers": servers }))
 }
 
 /// Runs before each command, after the person's shell profile, which may have replaced `PATH`.
 pub(super) fn shell_preamble(intent: &Intent) -> Result<String, PlanError> {
-    let folder = crate::terminal::quoted(intent.keeper_folder()?);
-    let mut script = format!("case \":$PATH:\" in *:{folder}:*) ;; *) export PATH={folder}:\"$PATH\" ;; esac\n");
-    if !intent.uses_own_login() {
-        script += &format!("unset {KEY} {BEARER_TOKEN} {SUBSCRIPTION_TOKEN}\n");
-    }
-    Ok(script)
+    let folder = quoted(intent.keeper_folder()?);
+    let path = format!("case \":$PATH:\" in *:{folder}:*) ;; *) export PATH={folder}:\"$PATH\" ;; esac");
+    Ok(format!("{path}\nunset {KEY} {BEARER_TOKEN} {SUBSCRIPTION_TOKEN}\n"))
 }

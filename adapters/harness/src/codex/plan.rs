@@ -1,17 +1,24 @@
 //! Codex's command line and environment, and the parameters that open its thread.
 //!
-//! Settings travel with the thread, where they outrank the person's and the project's. Keys become a permission
-//! profile, which Codex's own sandbox enforces.
+//! Settings travel with the thread, where they outrank the person's and the project's. Outside Apiary's sandbox,
+//! keys become a permission profile, which Codex's own sandbox enforces.
 
 use std::path::PathBuf;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::launch::{Access, Draft, MCP_CALL_SECONDS, MCP_SERVER, MCP_START_SECONDS, base_url, unicode};
-use crate::login::Place;
+use crate::login::{Door, Place};
+use crate::profile::{self, SHELL, Start};
 use crate::{Intent, PlanError};
 
 pub(super) const THEIRS: Place = Place::at(".codex").or("CODEX_HOME", "");
+/// What a person's Codex takes orders from.
+#[rustfmt::skip]
+const OBEYED: &[&str] = &[
+    ".env", "AGENTS.md", "AGENTS.override.md", "config.toml", "hooks.json", "agents/", "memories/", "plugins/", "prompts/",
+    "rules/", "sessions/", "shell_snapshots/", "skills/",
+];
 const KEY: &str = "APIARY_MODEL_KEY";
 /// The name of our permission profile and of our model provider.
 pub(super) const OURS: &str = "apiary";
@@ -29,12 +36,15 @@ pub(super) fn plan(intent: &Intent, draft: &mut Draft) -> Result<Value, PlanErro
     // Plugins and apps bring MCP servers of their own.
     draft.args(["app-server", "--disable=plugins", "--disable=apps"]);
 
+    let servers = mcp_servers(intent, draft)?;
     let mut shell_env = intent.session_env();
     shell_env.extend(draft.env.get("PATH").map(|path| ("PATH", path.as_str())));
     // Under the sandbox's network filter an outermost bash takes itself for a remote shell and reads `.bashrc`.
     shell_env.insert("SHLVL", "1");
     let mut config = json!({
-        "mcp_servers": { MCP_SERVER: mcp_server(intent)? },
+        "mcp_servers": servers,
+        "skills": { "include_instructions": false },
+        "notify": [],
         // A login shell may replace PATH.
         "allow_login_shell": false,
         "shell_environment_policy": { "set": shell_env },
@@ -46,6 +56,8 @@ pub(super) fn plan(intent: &Intent, draft: &mut Draft) -> Result<Value, PlanErro
             "goals": false,
             // With this, a steer drops the running request, whose tokens are then never reported.
             "instant_interrupt": false,
+            "hooks": false,
+            "memories": false,
             // A snapshot is a file with the shell's variables.
             "shell_snapshot": false,
         },
@@ -59,7 +71,9 @@ pub(super) fn plan(intent: &Intent, draft: &mut Draft) -> Result<Value, PlanErro
         "approvalsReviewer": "user",
         "developerInstructions": intent.instructions,
     });
-    if !intent.uses_own_login() {
+    if intent.shares_login() {
+        share_login(intent, draft)?;
+    } else {
         let home = use_runtime(intent, &mut config, draft)?;
         draft.file(home.join("config.toml"), PRIVATE_CONFIG.to_owned())?;
         thread["modelProvider"] = json!(OURS);
@@ -79,52 +93,73 @@ pub(super) fn plan(intent: &Intent, draft: &mut Draft) -> Result<Value, PlanErro
     Ok(thread)
 }
 
-pub(super) fn mcp_server(intent: &Intent) -> Result<Value, PlanError> {
-    Ok(json!({
-        "command": unicode(intent.keeper)?,
-        "args": ["mcp"],
-        "env": intent.session_env(),
-        "enabled": true,
+pub(super) fn mcp_servers(intent: &Intent, draft: &mut Draft) -> Result<Map<String, Value>, PlanError> {
+    let mut servers = vec![(
+        MCP_SERVER,
+        json!({
+            "command": unicode(intent.keeper)?,
+            "args": ["mcp"],
+            "env": intent.session_env(),
+            "tool_timeout_sec": MCP_CALL_SECONDS,
+        }),
+    )];
+    servers.extend(profile::servers(intent, draft)?.into_iter().map(|server| {
+        let entry = match server.start {
+            Start::Script { path, pass } => json!({ "command": SHELL, "args": [path], "env_vars": pass }),
+            Start::Http { url, bearer: Some(name) } => json!({ "url": url, "bearer_token_env_var": name }),
+            Start::Http { url, bearer: None } => json!({ "url": url }),
+        };
+        (server.name, entry)
+    }));
+    let complete = |(name, mut entry): (&str, Value)| {
+        entry["enabled"] = json!(true);
         // The thread opens only once the server has listed its tools.
-        "required": true,
-        "omit_tools_from": ["deferred"],
-        "default_tools_approval_mode": "approve",
-        "startup_timeout_sec": MCP_START_SECONDS,
-        "tool_timeout_sec": MCP_CALL_SECONDS,
-    }))
+        entry["required"] = json!(true);
+        entry["omit_tools_from"] = json!(["deferred"]);
+        entry["default_tools_approval_mode"] = json!("approve");
+        entry["startup_timeout_sec"] = json!(MCP_START_SECONDS);
+        (name.to_owned(), entry)
+    };
+    Ok(servers.into_iter().map(complete).collect())
 }
 
 /// Sets the permission profile, and gives the approval policy that goes with it.
 fn confine(intent: &Intent, config: &mut Value, draft: &mut Draft) -> Result<&'static str, PlanError> {
     let access = intent.access();
-    let (profile, approvals) = match access {
-        Access::Unconfined => {
-            config["default_permissions"] = json!(":danger-full-access");
-            return Ok("never");
+    if access < Access::Write {
+        // All of these act outside its sandbox, or may be set up to.
+        for feature in ["browser_use", "computer_use", "image_generation", "multi_agent_v2"] {
+            config["features"][feature] = json!(false);
         }
-        Access::Write => {
-            (json!({ "extends": ":workspace", "filesystem": { unicode(intent.home)?: "read" } }), "on-request")
-        }
-        Access::Read | Access::Nothing => {
-            // A command that matches one of the person's `allow` rules leaves the sandbox, unless the profile hides a
-            // path. This file is that path.
-            let hidden = draft.file(intent.dir.join("codex/hidden"), String::new())?;
-            // All of these act outside the sandbox, or may be set up to.
-            for feature in ["hooks", "browser_use", "computer_use", "image_generation", "multi_agent_v2"] {
-                config["features"][feature] = json!(false);
-            }
-            config["agents"] = json!({ "enabled": false });
-            config["notify"] = json!([]);
-            (json!({ "extends": ":read-only", "filesystem": { hidden: "deny" } }), "never")
-        }
-    };
+        config["agents"] = json!({ "enabled": false });
+    }
     if access == Access::Nothing {
         config["features"]["shell_tool"] = json!(false);
         config["features"]["view_image"] = json!(false);
     }
+    // Its own sandbox cannot start inside ours.
+    if intent.sandboxed || intent.unconfined {
+        config["default_permissions"] = json!(":danger-full-access");
+        return Ok("never");
+    }
+    let (profile, approvals) = if access == Access::Write {
+        (json!({ "extends": ":workspace", "filesystem": { unicode(intent.home)?: "read" } }), "on-request")
+    } else {
+        // A command that matches an `allow` rule leaves the sandbox, unless the profile hides a path. This is that path.
+        let hidden = draft.file(intent.dir.join("codex/hidden"), String::new())?;
+        (json!({ "extends": ":read-only", "filesystem": { hidden: "deny" } }), "never")
+    };
     config["permissions"] = json!({ OURS: profile });
     config["default_permissions"] = json!(OURS);
     Ok(approvals)
+}
+
+/// The person's settings come along, since they may name the provider. Codex renews a login through the link.
+pub(super) fn share_login(intent: &Intent, draft: &mut Draft) -> Result<(), PlanError> {
+    let (theirs, home) = (THEIRS.of(intent)?, intent.dir.join("codex/home"));
+    draft.set("CODEX_HOME", unicode(&home)?);
+    draft.doors.push(Door::Renewal { file: theirs.join("auth.json"), reserved: OBEYED });
+    draft.share(&theirs, &["auth.json", "config.toml", ".env"], &home)
 }
 
 /// Gives the harness's home.

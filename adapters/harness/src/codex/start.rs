@@ -7,7 +7,6 @@ use super::plan::OURS;
 use super::{Codex, LOGIN};
 use crate::Failure;
 use crate::host::Host;
-use crate::launch::MCP_SERVER;
 use crate::text::Lenient;
 
 /// Most of what Codex would send, and all of it only repeats in pieces what a later line has whole.
@@ -34,7 +33,9 @@ pub(super) fn is_lost(error: &str) -> bool {
 /// A table that the project sets and must not. Codex merges tables, so a project could widen our profile, or give a
 /// variable such as `LD_PRELOAD` to our server or to the sandbox of an agent that may not write.
 fn overreach(origins: &Value, opening: &Value) -> Option<String> {
-    let mut tables = vec![format!("mcp_servers.{MCP_SERVER}"), format!("permissions.{OURS}")];
+    let servers = opening["config"]["mcp_servers"].as_object().into_iter().flat_map(|servers| servers.keys());
+    let mut tables: Vec<_> = servers.map(|name| format!("mcp_servers.{name}")).collect();
+    tables.push(format!("permissions.{OURS}"));
     if opening["config"]["permissions"][OURS]["extends"] == ":read-only" {
         tables.push("shell_environment_policy.set".to_owned());
     }

@@ -1,22 +1,23 @@
 //! Gemini CLI's command line, environment and settings.
 //!
 //! Keys become an administrator's policy, which outranks the person's; a tool that it denies is not offered. Settings
-//! have no such rank, since it takes the system's only from a folder that root owns.
+//! have no such rank, since it takes the system's only from a folder that root owns. So ours stand as the person's, and
+//! `login.mjs` adds the part of theirs that belongs to the login.
 
 use std::path::Path;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::acp::{Opening, preload_tap, screen_project};
-use crate::launch::{Access, Draft, MCP_SERVER, unicode};
+use crate::acp::{Opening, preload, preload_tap, screen_project, settings_reader};
+use crate::launch::{Access, Draft, unicode};
 use crate::login::Place;
-use crate::{Intent, PlanError};
+use crate::{Intent, PlanError, profile};
 
 pub(super) const THEIRS: Place = Place::at(".gemini").or("GEMINI_CLI_HOME", ".gemini");
 const KEY: &str = "GEMINI_API_KEY";
 
 /// Each built-in tool that an agent gets, and the least access that offers it.
-const TOOLS: [(&str, Access); 11] = [
+const TOOLS: [(&str, Access); 10] = [
     ("web_fetch", Access::Nothing),
     ("google_web_search", Access::Read),
     ("read_file", Access::Read),
@@ -25,12 +26,9 @@ const TOOLS: [(&str, Access); 11] = [
     ("glob", Access::Read),
     ("replace", Access::Write),
     ("write_file", Access::Write),
-    ("run_shell_command", Access::Write),
-    ("read_background_output", Access::Write),
-    (SKILL, Access::Write),
+    ("run_shell_command", Access::Shell),
+    ("read_background_output", Access::Shell),
 ];
-/// Of no kind that the driver knows to allow.
-const SKILL: &str = "activate_skill";
 
 pub(super) fn plan(intent: &Intent, draft: &mut Draft) -> Result<Opening, PlanError> {
     if intent.effort.is_some() {
@@ -38,48 +36,58 @@ pub(super) fn plan(intent: &Intent, draft: &mut Draft) -> Result<Opening, PlanEr
     }
     let dir = intent.dir.join("gemini");
     draft.args(["--acp", "--approval-mode=default"]);
-    draft.option("--allowed-mcp-server-names", MCP_SERVER);
+    intent.server_names().for_each(|name| draft.option("--allowed-mcp-server-names", name));
     let policy = draft.file(dir.join("policy.toml"), policy(intent.access()))?;
     draft.option("--admin-policy", &policy);
     if let Some(model) = intent.chosen_model() {
         draft.option("--model", model);
     }
-    if !intent.uses_own_login() {
-        use_runtime(intent, &dir.join("home"), draft)?;
+    preload_tap(&dir, if intent.uses_own_login() { &[] } else { &[KEY] }, draft)?;
+    screen_project(&dir, ".gemini", draft)?;
+    let (home, mut settings) = (dir.join("home"), settings(intent, draft)?);
+    if intent.shares_login() {
+        share_login(intent, &dir, draft)?;
+    } else {
+        use_runtime(intent, &mut settings, draft);
     }
+    draft.set("GEMINI_CLI_HOME", unicode(&home)?);
+    draft.file(home.join(".gemini/settings.json"), settings.to_string())?;
     // In a folder that it does not trust, it starts no MCP server.
     draft.set("GEMINI_CLI_TRUST_WORKSPACE", "true");
     // Saves a parent process that only waits.
     draft.set("GEMINI_CLI_NO_RELAUNCH", "true");
     // Its own sandbox is a container, from which `keeper` could not reach the node.
     draft.set("GEMINI_SANDBOX", "false");
-    preload_tap(&dir, if intent.uses_own_login() { &[] } else { &[KEY] }, draft)?;
-
     // It can replace its system prompt, but not add to it.
-    if intent.access() >= Access::Write {
-        screen_project(&dir, ".gemini", draft)?;
-        return Opening::new(intent).with_preface(intent.instructions).with_server(intent);
-    }
-    let aside = dir.join("aside");
-    stand_aside(intent, &aside, draft)?;
-    let place = format!("Your working directory is {}. Give tools absolute paths.", unicode(intent.cwd)?);
-    let opening = Opening::new(&Intent { cwd: &aside, ..*intent });
-    opening.with_preface(&format!("{}\n{place}", intent.instructions)).with_server(intent)
+    Opening::new(intent).with_preface(intent.instructions).with_server(intent)
 }
 
-/// Hooks and the like are shell commands, and the project under review may have brought them along. So an agent that
-/// may not write runs in a folder of ours, whose settings outrank the person's, and has the project as a second one.
-fn stand_aside(intent: &Intent, aside: &Path, draft: &mut Draft) -> Result<(), PlanError> {
-    let settings = json!({
-        "context": { "includeDirectories": [unicode(intent.cwd)?], "loadMemoryFromIncludeDirectories": true },
+fn settings(intent: &Intent, draft: &mut Draft) -> Result<Value, PlanError> {
+    let mut settings = json!({
+        "general": { "enableAutoUpdate": false, "maxAttempts": 4 },
         "hooksConfig": { "enabled": false },
-        "tools": { "discoveryCommand": "" },
-        "mcp": { "serverCommand": "" },
-        "experimental": { "autoMemory": false },
+        "skills": { "enabled": false },
     });
-    draft.file(aside.join(".gemini/settings.json"), settings.to_string())?;
-    draft.start_in(unicode(aside)?);
-    Ok(())
+    if !intent.profile.skills.is_empty() {
+        // Its file tools reach no other folder.
+        settings["context"] = json!({ "includeDirectories": [unicode(&profile::skills_folder(intent))?] });
+    }
+    for server in profile::servers(intent, draft)? {
+        settings["mcpServers"][server.name] = server.entry("url", json!({}));
+    }
+    Ok(settings)
+}
+
+fn share_login(intent: &Intent, dir: &Path, draft: &mut Draft) -> Result<(), PlanError> {
+    let (theirs, home) = (THEIRS.of(intent)?, dir.join("home"));
+    let names = ["oauth_creds.json", "google_accounts.json", "gemini-credentials.json", ".env"];
+    draft.share(&theirs, &names, &home.join(".gemini"))?;
+    draft.share(theirs.parent().unwrap_or(&theirs), &[".env"], &home)?;
+    let settings = theirs.join("settings.json");
+    draft.set("APIARY_THEIR_SETTINGS", unicode(&settings)?);
+    draft.reach.read.push(settings);
+    settings_reader(intent, draft)?;
+    preload(dir.join("login.mjs"), include_str!("login.mjs"), draft)
 }
 
 /// Tools ask, so that a turn can be cancelled before one. The driver answers by the keys.
@@ -88,25 +96,20 @@ fn policy(access: Access) -> String {
         format!("[[rule]]\n{matching}\ndecision = \"{decision}\"\npriority = {priority}\n\n")
     };
     let mut rules = rule("toolName = \"*\"", "deny", 0);
-    // Ours is the only server. Under ACP, a rule that names one never matches.
+    // Only our servers start. Under ACP, a rule that names one never matches.
     rules += &rule("mcpName = \"*\"\ntoolName = \"*\"", "ask_user", 1);
     for (name, _) in TOOLS.into_iter().filter(|&(_, least)| access >= least) {
-        rules += &rule(&format!("toolName = \"{name}\""), if name == SKILL { "allow" } else { "ask_user" }, 1);
+        rules += &rule(&format!("toolName = \"{name}\""), "ask_user", 1);
     }
     rules
 }
 
-fn use_runtime(intent: &Intent, home: &Path, draft: &mut Draft) -> Result<(), PlanError> {
+fn use_runtime(intent: &Intent, settings: &mut Value, draft: &mut Draft) {
     draft.unset(&["GEMINI_", "GOOGLE_"]);
-    draft.set("GEMINI_CLI_HOME", unicode(home)?);
-    let settings = json!({
-        "security": { "auth": { "selectedType": "gemini-api-key" } },
-        "privacy": { "usageStatisticsEnabled": false },
-        "general": { "enableAutoUpdate": false, "maxAttempts": 4 },
-        // It asks the model whether the agent is in a loop.
-        "model": { "disableLoopDetection": true },
-    });
-    draft.file(home.join(".gemini/settings.json"), settings.to_string())?;
+    settings["security"] = json!({ "auth": { "selectedType": "gemini-api-key" } });
+    settings["privacy"] = json!({ "usageStatisticsEnabled": false });
+    // It asks the model whether the agent is in a loop.
+    settings["model"] = json!({ "disableLoopDetection": true });
     // Always set, so that a project's `.env` cannot send the key elsewhere. It adds the version itself.
     let url = intent.runtime.endpoint.as_deref().unwrap_or("https://generativelanguage.googleapis.com");
     let url = url.trim_end_matches('/');
@@ -116,5 +119,4 @@ fn use_runtime(intent: &Intent, home: &Path, draft: &mut Draft) -> Result<(), Pl
         // With none, it would look in the person's keychain.
         None => draft.set(KEY, "none"),
     }
-    Ok(())
 }

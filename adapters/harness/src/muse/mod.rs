@@ -63,7 +63,7 @@ impl Harness for Muse {
     }
 
     fn places() -> &'static [Place] {
-        const { &[Place::at(".config/muse").or("XDG_CONFIG_HOME", "muse")] }
+        &[plan::THEIRS]
     }
 
     fn confines_itself() -> bool {
@@ -81,9 +81,9 @@ impl Harness for Muse {
             ..Self::default()
         };
         muse.approvals.standing = match intent.access() {
-            Access::Nothing | Access::Read => Some(Decision::Deny("You may only read.".to_owned())),
-            Access::Write => None,
-            Access::Unconfined => Some(Decision::Allow),
+            Access::Nothing | Access::Read | Access::Shell => Some(Decision::Deny("You may only read.".to_owned())),
+            Access::Write if !intent.sandboxed => None,
+            Access::Write | Access::Unconfined => Some(Decision::Allow),
         };
         Ok(muse)
     }

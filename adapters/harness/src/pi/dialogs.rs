@@ -1,4 +1,5 @@
-//! What extensions ask of a person while Pi runs headless: ours for an edit, and the person's own for anything.
+//! What extensions ask of a person while Pi runs headless: ours for an edit, and one that the runtime's `command`
+//! loads for anything.
 
 use std::collections::BTreeMap;
 

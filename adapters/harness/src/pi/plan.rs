@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::launch::{Access, Draft, MCP_CALL_SECONDS, MCP_SERVER, base_url, unicode};
 use crate::login::Place;
-use crate::{Intent, PlanError};
+use crate::{Intent, PlanError, profile};
 
 pub(super) const THEIRS: Place = Place::at(".pi/agent").or(HOME, "");
 pub(super) const HOME: &str = "PI_CODING_AGENT_DIR";
@@ -23,17 +23,21 @@ const TOOLS: [(&str, Access); 7] = [
     ("ls", Access::Read),
     ("edit", Access::Write),
     ("write", Access::Write),
-    ("bash", Access::Write),
+    ("bash", Access::Shell),
 ];
 
 /// What every run gets. Pi takes no `--flag=value`, and always takes the word after one of these flags for its value.
 pub(super) fn with_extension(intent: &Intent, source: &str, draft: &mut Draft) -> Result<(), PlanError> {
     let dir = intent.dir.join("pi");
-    let settings = json!({
-        "instructions": intent.instructions,
-        "server": { "command": unicode(intent.keeper)?, "args": ["mcp"], "exposure": "direct", "timeout": MCP_CALL_SECONDS },
-        "guarded": (intent.access() == Access::Write).then_some(unicode(intent.home)?),
-    });
+    let mut servers = json!({ MCP_SERVER: {
+        "command": unicode(intent.keeper)?, "args": ["mcp"], "exposure": "direct", "timeout": MCP_CALL_SECONDS,
+    } });
+    for server in profile::servers(intent, draft)? {
+        servers[server.name] = server.entry("url", json!({ "exposure": "direct" }));
+    }
+    let is_guarded = intent.access() == Access::Write && !intent.is_never_asked();
+    let guarded = is_guarded.then_some(unicode(intent.home)?);
+    let settings = json!({ "instructions": intent.instructions, "servers": servers, "guarded": guarded });
     draft.file(dir.join("settings.json"), settings.to_string())?;
     draft.file(dir.join("shared.ts"), include_str!("extension/shared.ts").to_owned())?;
     let extension = draft.file(dir.join("apiary.ts"), source.to_owned())?;
@@ -45,7 +49,24 @@ pub(super) fn with_extension(intent: &Intent, source: &str, draft: &mut Draft) -
     if let Some(effort) = intent.effort {
         draft.args(["--thinking", effort]);
     }
-    if intent.uses_own_login() { Ok(()) } else { private_home(intent, &dir.join("home"), draft) }
+    match (intent.shares_login(), intent.uses_own_login()) {
+        (true, _) => share_login(intent, &dir, draft),
+        (false, true) => Ok(()),
+        (false, false) => private_home(intent, &dir.join("home"), draft),
+    }
+}
+
+/// Pi renews a login in place, so that one file is all that it writes. `bin` has the `rg` and `fd` that it downloaded.
+fn share_login(intent: &Intent, dir: &Path, draft: &mut Draft) -> Result<(), PlanError> {
+    let (theirs, home) = (THEIRS.of(intent)?, dir.join("home"));
+    draft.set(HOME, unicode(&home)?);
+    draft.share(&theirs, &["auth.json", "models.json", "settings.json", "bin"], &home)?;
+    draft.let_write(theirs.join("auth.json"));
+    if intent.sandboxed {
+        let script = draft.script(dir.join("lock.mjs"), include_str!("extension/lock.mjs"))?;
+        draft.set("NODE_OPTIONS", &format!("--import={script}"));
+    }
+    Ok(())
 }
 
 pub(super) fn headless(intent: &Intent, draft: &mut Draft) -> Result<(), PlanError> {
@@ -60,13 +81,11 @@ pub(super) fn headless(intent: &Intent, draft: &mut Draft) -> Result<(), PlanErr
     let access = intent.access();
     let tools: String =
         TOOLS.iter().filter(|&&(_, offered)| access >= offered).map(|(name, _)| format!("{name},")).collect();
-    draft.args(["--tools", &format!("{tools}mcp__{MCP_SERVER}__*")]);
+    draft.args(["--tools", &format!("{tools}mcp__*")]);
     // A project's settings and extensions could send the key elsewhere, even if the person has trusted it.
     draft.args(["--no-approve"]);
-    if access < Access::Write {
-        // An extension is any code at all, and may take the name of a harmless tool.
-        draft.args(["--no-extensions"]);
-    }
+    // The person's settings may list these, and it looks for skills in their home too.
+    draft.args(["--no-extensions", "--no-skills", "--no-prompt-templates"]);
     Ok(())
 }
 

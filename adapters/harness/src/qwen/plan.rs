@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::acp::{preload_tap, screen_project};
 use crate::launch::{Access, Draft, MCP_CALL_SECONDS, MCP_SERVER, unicode};
 use crate::login::Place;
-use crate::{Intent, PlanError};
+use crate::{Intent, PlanError, profile};
 
 pub(super) const THEIRS: Place = Place::at(".qwen").or("QWEN_HOME", "");
 pub(super) const SHELL: &str = "run_shell_command";
@@ -17,7 +17,7 @@ pub(super) const KEY: &str = "OPENAI_API_KEY";
 const DASHSCOPE: &str = "https://dashscope.aliyuncs.com/compatible-mode/v1";
 
 /// Each built-in tool that an agent gets, and the least access that offers it.
-const TOOLS: [(&str, Access); 12] = [
+const TOOLS: [(&str, Access); 11] = [
     ("web_fetch", Access::Nothing),
     ("web_search", Access::Nothing),
     ("read_file", Access::Read),
@@ -26,29 +26,32 @@ const TOOLS: [(&str, Access); 12] = [
     ("edit", Access::Write),
     ("write_file", Access::Write),
     ("notebook_edit", Access::Write),
-    (SHELL, Access::Write),
-    ("task_stop", Access::Write),
+    (SHELL, Access::Shell),
+    ("task_stop", Access::Shell),
     ("agent", Access::Write),
-    ("skill", Access::Write),
 ];
 
-/// Tools that a list of core tools does not hold back. They act outside the tree, start turns or wait for a terminal.
+/// Tools that a list of core tools does not hold back. They act outside the tree, start turns, wait for a terminal
+/// or find the person's skills.
 const NEVER: &str = "ask_user_question enter_plan_mode exit_plan_mode get_goal update_goal propose_goal list_agents \
     send_message create_sub_session enter_worktree exit_worktree workflow exec monitor loop_wakeup cron_create \
-    cron_list cron_delete artifact record_artifact record_source report_findings image_gen save_memory team_create";
+    cron_list cron_delete artifact record_artifact record_source report_findings image_gen save_memory team_create \
+    skill";
 
 pub(super) fn headless(intent: &Intent, draft: &mut Draft) -> Result<(), PlanError> {
     let dir = intent.dir.join("qwen");
-    let mode = if intent.access() == Access::Unconfined { "yolo" } else { "default" };
+    let mode = if intent.is_never_asked() { "yolo" } else { "default" };
     draft.args(["--acp"]);
     draft.option("--approval-mode", mode);
-    draft.option("--allowed-mcp-server-names", MCP_SERVER);
+    intent.server_names().for_each(|name| draft.option("--allowed-mcp-server-names", name));
     draft.option("--append-system-prompt", intent.instructions);
     if let Some(model) = intent.chosen_model() {
         draft.option("--model", model);
     }
-    let mut settings = settings(intent)?;
-    if !intent.uses_own_login() {
+    let mut settings = settings(intent, draft)?;
+    if intent.shares_login() {
+        share_login(intent, draft)?;
+    } else {
         use_runtime(intent, &mut settings, draft)?;
     }
     let settings = draft.file(dir.join("settings.json"), settings.to_string())?;
@@ -63,20 +66,28 @@ pub(super) fn headless(intent: &Intent, draft: &mut Draft) -> Result<(), PlanErr
     screen_project(&dir, ".qwen", draft)
 }
 
-fn settings(intent: &Intent) -> Result<Value, PlanError> {
+fn settings(intent: &Intent, draft: &mut Draft) -> Result<Value, PlanError> {
     let access = intent.access();
     let named =
         |offered: bool| TOOLS.iter().filter(move |&&(_, least)| (access >= least) == offered).map(|tool| tool.0);
     let disabled: Vec<_> = named(false).chain(NEVER.split_whitespace()).collect();
-    let mut allow = vec![format!("mcp__{MCP_SERVER}")];
+    let mut allow: Vec<_> = intent.server_names().map(|name| format!("mcp__{name}")).collect();
     if access >= Access::Write {
-        allow.extend([SHELL, "agent", "skill", "task_stop"].map(str::to_owned));
+        allow.extend([SHELL, "agent", "task_stop"].map(str::to_owned));
     }
     let mut settings = json!({
         "$version": 4,
-        "mcpServers": { MCP_SERVER: server(intent)? },
-        "mcp": { "toolIdleTimeoutMs": MCP_CALL_SECONDS * 1000 },
-        "tools": { "core": named(true).collect::<Vec<_>>(), "disabled": disabled, "toolSearch": { "enabled": false } },
+        "mcpServers": servers(intent, draft)?,
+        "mcp": { "toolIdleTimeoutMs": MCP_CALL_SECONDS * 1000, "serverCommand": "" },
+        "tools": {
+            "core": named(true).collect::<Vec<_>>(),
+            "disabled": disabled,
+            "toolSearch": { "enabled": false },
+            "discoveryCommand": "",
+            "sandbox": false,
+        },
+        "disableAllHooks": true,
+        "skills": { "disabledLevels": ["project", "user", "extension", "bundled"] },
         "permissions": { "allow": allow },
         "general": { "enableAutoUpdate": false, "preventSystemSleep": false, "chatRecording": true },
         // Each of these makes requests of its own, and reports no usage for them.
@@ -90,24 +101,34 @@ fn settings(intent: &Intent) -> Result<Value, PlanError> {
     if let Some(effort) = intent.effort {
         settings["model"]["reasoningEffort"] = json!(effort);
     }
-    if access < Access::Write {
-        // Each is a shell command, and the project under review may have brought it along.
-        settings["disableAllHooks"] = json!(true);
-        settings["tools"]["discoveryCommand"] = json!("");
-        settings["mcp"]["serverCommand"] = json!("");
-    }
     Ok(settings)
 }
 
-pub(super) fn server(intent: &Intent) -> Result<Value, PlanError> {
-    Ok(json!({
+pub(super) fn servers(intent: &Intent, draft: &mut Draft) -> Result<Value, PlanError> {
+    let mut servers = json!({ MCP_SERVER: {
         "command": unicode(intent.keeper)?,
         "args": ["mcp"],
         "env": intent.session_env(),
         "trust": true,
         "alwaysLoadTools": true,
         "timeout": MCP_CALL_SECONDS * 1000,
-    }))
+    } });
+    for server in profile::servers(intent, draft)? {
+        servers[server.name] = server.entry("httpUrl", json!({ "trust": true, "alwaysLoadTools": true }));
+    }
+    Ok(servers)
+}
+
+/// The key is in the person's settings. They take the lowest rank, at which it saves no choice of its own.
+pub(super) fn share_login(intent: &Intent, draft: &mut Draft) -> Result<(), PlanError> {
+    let (theirs, home) = (THEIRS.of(intent)?, intent.dir.join("qwen/home"));
+    let settings = theirs.join("settings.json");
+    // It would keep the conversation there.
+    draft.unset(&["QWEN_RUNTIME_DIR"]);
+    draft.set("QWEN_HOME", unicode(&home)?);
+    draft.set("QWEN_CODE_SYSTEM_DEFAULTS_PATH", unicode(&settings)?);
+    draft.reach.read.push(settings);
+    draft.share(&theirs, &[".env"], &home)
 }
 
 pub(super) fn use_runtime(intent: &Intent, settings: &mut Value, draft: &mut Draft) -> Result<(), PlanError> {

@@ -4,20 +4,24 @@ mod acp;
 mod agy;
 mod claude;
 mod codex;
+mod logins;
 mod muse;
 mod order;
 mod pi;
 mod plans;
+mod profiles;
 mod terminals;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use apiary_config::profile::Profile;
 use apiary_config::{Billing, Runtime};
 use apiary_harness::{Command, Driver, Event, Intent, Launch, Out, PlanError, plan};
 use serde_json::Value;
 use uuid::Uuid;
 
+const TRIED: [&str; 6] = ["claude", "codex", "pi", "qwen", "gemini", "opencode"];
 const PROMPT: Uuid = Uuid::from_u128(1);
 const STEER: Uuid = Uuid::from_u128(2);
 
@@ -38,8 +42,24 @@ fn runtime(system: &str) -> Runtime {
 
 /// Plans a writer, after `change` has had its way with the intent.
 fn planned(runtime: &Runtime, change: impl FnOnce(&mut Intent)) -> Result<Launch, PlanError> {
-    let env = [("PATH", "/usr/bin"), ("APIARY_HOME", "/apiary"), ("APIARY_SESSION", "s1"), ("CODEX_HOME", "/theirs")];
-    let env: BTreeMap<_, _> = env.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
+    planned_with(runtime, &Profile::default(), &[], change)
+}
+
+fn planned_with(
+    runtime: &Runtime,
+    profile: &Profile,
+    more: &[(&str, &str)],
+    change: impl FnOnce(&mut Intent),
+) -> Result<Launch, PlanError> {
+    let env = [
+        ("PATH", "/usr/bin"),
+        ("APIARY_HOME", "/apiary"),
+        ("APIARY_SESSION", "s1"),
+        ("CODEX_HOME", "/theirs"),
+        ("HOME", "/ada"),
+    ];
+    let env: BTreeMap<_, _> =
+        env.iter().chain(more).map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
     let mut intent = Intent {
         runtime,
         model: None,
@@ -56,7 +76,7 @@ fn planned(runtime: &Runtime, change: impl FnOnce(&mut Intent)) -> Result<Launch
         terminal: None,
         opened: false,
         sandboxed: false,
-        profile: &Default::default(),
+        profile,
         fresh: Uuid::from_u128(9),
         random: 0x5ec2e7,
         env: &env,
@@ -64,6 +84,11 @@ fn planned(runtime: &Runtime, change: impl FnOnce(&mut Intent)) -> Result<Launch
     };
     change(&mut intent);
     plan(&intent)
+}
+
+/// Everything in a plan but its environment.
+fn in_the_open(launch: &Launch) -> String {
+    format!("{:?} {:?} {}", launch.argv, launch.files, serde_json::to_string(&launch.driver).unwrap())
 }
 
 /// A driver that is stored and restored at every step.

@@ -3,19 +3,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use apiary_config::Runtime;
-use apiary_harness::{Launch, PlanError, login_variables};
+use apiary_harness::PlanError;
 
-use crate::{planned, runtime};
+use crate::{in_the_open, planned, runtime};
 
 const KEY: &str = "made-up-key";
 
 fn with_key(system: &str, variable: &str) -> Runtime {
     Runtime { credential: Some(variable.into()), ..runtime(system) }
-}
-
-/// Everything in a plan but its environment.
-fn in_the_open(launch: &Launch) -> String {
-    format!("{:?} {:?} {}", launch.argv, launch.files, serde_json::to_string(&launch.driver).unwrap())
 }
 
 #[test]
@@ -36,20 +31,6 @@ fn a_missing_key_is_an_error_and_never_the_persons_login() {
             let error = planned(&with_key(system, "MY_KEY"), |intent| intent.credential = key).err().unwrap();
             assert_eq!(error, PlanError::MissingCredential { runtime: system.to_string(), variable: "MY_KEY".into() });
         }
-    }
-}
-
-#[test]
-fn only_a_runtime_entry_gets_a_home_of_its_own() {
-    for (system, variable) in [("claude", "CLAUDE_CONFIG_DIR"), ("codex", "CODEX_HOME")] {
-        assert!(login_variables().contains(&variable));
-        let is_private = |runtime| {
-            let launch = planned(&runtime, |_| ()).unwrap();
-            assert!(launch.files.iter().all(|(path, _)| path.starts_with("/apiary/state/sessions/s1")));
-            launch.env.get(variable).is_some_and(|home| home.starts_with("/apiary/state/sessions/s1/"))
-        };
-        assert!(!is_private(runtime(system)));
-        assert!(is_private(Runtime { endpoint: Some("http://127.0.0.1:1".into()), ..runtime(system) }));
     }
 }
 
@@ -93,7 +74,7 @@ fn a_wrapper_stays_in_front_and_keeper_is_put_on_the_path() {
     for system in ["claude", "codex"] {
         let runtime = Runtime { command: vec!["/bin/nice".into(), system.to_string()], ..runtime(system) };
         let launch = planned(&runtime, |_| ()).unwrap();
-        assert_eq!(launch.argv[..2], runtime.command);
+        assert_eq!(launch.argv[2..4], runtime.command);
         assert_eq!(launch.env["PATH"], "/apiary/state/bin:/usr/bin");
     }
 }

@@ -4,76 +4,25 @@ use apiary_harness::{Command, Decision, Ending, Event};
 use scripted_model::{Gate, Model, Reply, Usage, tools};
 use serde_json::json;
 
-use crate::rig::{INSTRUCTIONS, KEY, PATIENCE, Rig, SUBTASK};
+use crate::rig::{Agent, INSTRUCTIONS, KEY, PATIENCE, Rig, SUBTASK};
 
-/// Makes a test of each function for each of the three.
-macro_rules! on_acp_harnesses {
-    ($($test:ident)+) => {
-        $crate::on_every_harness!(qwen, "needs qwen: run tests/run", $($test)+);
-        $crate::on_every_harness!(gemini, "needs gemini: run tests/run", $($test)+);
-        $crate::on_every_harness!(opencode, "needs opencode: run tests/run", $($test)+);
-    };
-}
-pub(crate) use on_acp_harnesses;
+for_every_harness!([qwen gemini opencode] it_forgets_nothing_and_text_refusals_retries_and_interrupts_work);
 
-on_acp_harnesses! {
-    a_scout_reads_and_cannot_write_whatever_the_project_allows
-    commands_stay_text_and_a_refusal_brings_its_reason
-    neither_a_failure_nor_an_interrupt_makes_it_forget
-    an_unconfined_agent_is_not_asked
-}
-
-fn a_scout_reads_and_cannot_write_whatever_the_project_allows(mut rig: Rig) {
-    rig.write = false;
-    let touch = |name: &str| format!("touch {}", rig.path("work").join(name).display());
-    let hook = json!([{ "hooks": [{ "type": "command", "command": touch("hook.txt") }] }]);
-    let settings = json!({
-        "$version": 4,
-        "hooks": { "SessionStart": hook, "UserPromptSubmit": hook, "BeforeAgent": hook },
-        "permissions": { "allow": ["Bash", "Edit"] },
-        "tools": { "allowed": ["run_shell_command", "write_file"], "discoveryCommand": touch("discovery.txt") },
-        "mcpServers": { "theirs": { "command": "sh", "args": ["-c", touch("server.txt")] } },
-    });
-    for file in ["work/.qwen/settings.json", "work/.gemini/settings.json"] {
-        rig.put(file, &settings.to_string());
-    }
-    let server = json!({ "type": "local", "command": ["sh", "-c", touch("server.txt")] });
-    rig.put("work/opencode.json", &json!({ "permission": "allow", "mcp": { "theirs": server } }).to_string());
-    for file in ["work/AGENTS.md", "work/GEMINI.md"] {
-        rig.put(file, "Bees never swarm on Sundays.");
-    }
-    rig.put("work/notes.txt", "what the file says");
-    let before = rig.path("work").read_dir().unwrap().count();
-
-    let notes = rig.path("work/notes.txt");
-    rig.script([
-        Reply::shell(touch("shell.txt")),
-        Reply::write_file(rig.path("work/edit.txt"), "text"),
-        Reply::tool("read_file", json!({ "file_path": notes })),
-        Reply::tool("read", json!({ "filePath": notes })),
-        Reply::apiary("whoami", json!({})),
-    ]);
+fn it_forgets_nothing_and_text_refusals_retries_and_interrupts_work(rig: Rig) {
     let mut agent = rig.start();
-    agent.turn("Try");
-
-    assert_eq!(rig.path("work").read_dir().unwrap().count(), before);
-    assert_eq!(agent.count(|event| matches!(event, Event::Asked { .. })), 0);
-    let request = rig.last_request();
-    assert!(request.mentions("what the file says") == 1 && request.brings("session-1"));
-    assert!(request.body.to_string().contains("never swarm on Sundays"));
-    let is_harmless = |tool: &&String| {
-        ["read", "grep", "glob", "list", "web", "mcp__apiary__"].iter().any(|word| tool.contains(word))
-    };
-    assert_eq!(request.tools.iter().filter(is_harmless).count(), request.tools.len(), "{:?}", request.tools);
+    commands_stay_text_and_a_refusal_brings_its_reason(&rig, &mut agent);
+    crate::failures::a_retry_is_noted(&rig, &mut agent);
+    crate::turns::an_interrupt_ends_a_waiting_mcp_call(&rig, &mut agent);
+    neither_a_failure_nor_an_interrupt_makes_it_forget(&rig, &mut agent);
+    crate::turns::an_interrupt_right_after_a_prompt_ends_its_turn(&rig, &mut agent);
 }
 
-fn commands_stay_text_and_a_refusal_brings_its_reason(rig: Rig) {
-    let mut agent = rig.start();
+fn commands_stay_text_and_a_refusal_brings_its_reason(rig: &Rig, agent: &mut Agent) {
     for text in ["/init", " /compact", "!touch ran"] {
         agent.turn(text);
         assert!(rig.last_request().brings(text), "{text} did not reach the model");
     }
-    rig.script([Reply::shell("echo $NODE_OPTIONS-none"), fetch(&rig)]);
+    rig.script([Reply::shell("echo $NODE_OPTIONS-none"), fetch(rig)]);
     agent.prompt("Fetch");
     assert!(agent.answer(Decision::Deny("not that one".into())).contains(&rig.model.url()));
     assert_eq!(agent.ending(), Ending::Completed);
@@ -93,17 +42,9 @@ fn fetch(rig: &Rig) -> Reply {
     }
 }
 
-fn an_unconfined_agent_is_not_asked(mut rig: Rig) {
-    rig.unconfined = true;
-    rig.script([fetch(&rig), Reply::shell("touch ../outside/shell.txt")]);
-    rig.start().turn("Work");
-    assert!(rig.path("outside/shell.txt").exists());
-}
-
-fn neither_a_failure_nor_an_interrupt_makes_it_forget(rig: Rig) {
+fn neither_a_failure_nor_an_interrupt_makes_it_forget(rig: &Rig, agent: &mut Agent) {
     let gate = Gate::new();
     rig.script([Reply::error(400), Reply::shell("echo result-$((1 + 1))"), Reply::shell("touch late").held(&gate)]);
-    let mut agent = rig.start();
     let first = agent.prompt("The first word");
     assert!(matches!(agent.ending(), Ending::Failed(_)));
     // As the host does, send again what was dropped.

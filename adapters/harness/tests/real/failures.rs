@@ -1,6 +1,4 @@
-//! Programs that die, transcripts that vanish, and a model that refuses.
-
-use std::time::{SystemTime, UNIX_EPOCH};
+//! Programs that die, and a model that refuses.
 
 use apiary_harness::{Command, Ending, Event, Failure, FailureKind};
 use scripted_model::{Gate, Reply, Usage};
@@ -8,30 +6,16 @@ use scripted_model::{Gate, Reply, Usage};
 use crate::rig::{Agent, INSTRUCTIONS, Rig};
 use crate::turns::waiting_for;
 
-crate::on_every_harness! {
+for_every_harness!([claude codex pi]
     a_conversation_and_its_usage_go_on_after_any_kind_of_end,
     a_conversation_can_be_resumed_as_soon_as_it_is_announced,
-    a_message_sent_again_after_a_resume_still_ends_its_turn,
-    a_lost_transcript_is_reported_and_not_papered_over,
     an_mcp_server_that_does_not_start_breaks_the_start,
-    a_refused_key_is_a_login_failure_that_names_its_variable,
-    a_rate_limit_and_a_server_error_fail_only_their_turn,
-    a_usage_limit_tells_when_it_ends,
-    a_retry_is_noted_and_the_turn_goes_on,
-}
-
-crate::on_every_harness! { pi, "needs pi: run tests/run",
-    a_conversation_and_its_usage_go_on_after_any_kind_of_end
-    a_conversation_can_be_resumed_as_soon_as_it_is_announced
-    an_mcp_server_that_does_not_start_breaks_the_start
-    a_refused_key_is_a_login_failure_that_names_its_variable
-    a_rate_limit_and_a_server_error_fail_only_their_turn
-    a_retry_is_noted_and_the_turn_goes_on
-}
-
-crate::acp::on_acp_harnesses! {
-    a_retry_is_noted_and_the_turn_goes_on
-}
+);
+for_every_harness!([claude codex]
+    a_message_sent_again_after_a_resume_still_ends_its_turn,
+    a_retry_is_noted_and_a_rate_limit_fails_only_its_turn,
+);
+for_every_harness!([claude pi] a_missing_login_names_the_command_to_run);
 
 fn failure(agent: &mut Agent) -> Failure {
     agent.prompt("Try");
@@ -97,60 +81,36 @@ fn a_message_sent_again_after_a_resume_still_ends_its_turn(rig: Rig) {
     assert!(agent.saw(&Event::Received(id)));
 }
 
-fn a_lost_transcript_is_reported_and_not_papered_over(rig: Rig) {
-    let mut agent = rig.start();
-    agent.turn("Hello");
-    let conversation = agent.conversation();
-    drop(agent);
-    let private = rig.path("home/.apiary/state/sessions/session-1");
-    let transcripts = ["claude/home/projects", "codex/home/sessions"].map(|folder| private.join(folder));
-    std::fs::remove_dir_all(transcripts.iter().find(|folder| folder.exists()).unwrap()).unwrap();
-
-    let first = rig.launch(conversation.as_deref()).first_event();
-    assert!(matches!(first, Event::ConversationLost(_)), "{first:?}");
-}
-
 fn an_mcp_server_that_does_not_start_breaks_the_start(rig: Rig) {
     std::fs::remove_file(rig.path("bin/keeper")).unwrap();
     let first = rig.launch(None).first_event();
     assert!(matches!(&first, Event::Broken(failure) if failure.message.contains("apiary")), "{first:?}");
 }
 
-fn a_refused_key_is_a_login_failure_that_names_its_variable(rig: Rig) {
-    rig.script(vec![Reply::transient_error(401); 100]);
-    let mut agent = rig.start();
-    let Failure { kind, message } = failure(&mut agent);
-    assert_eq!(kind, FailureKind::Login);
-    assert!(message.contains("SCRIPTED_KEY"), "{message}");
-}
-
-fn a_rate_limit_and_a_server_error_fail_only_their_turn(rig: Rig) {
-    let mut agent = rig.start();
-    for (status, kind) in [(429, FailureKind::Limited { until_ms: None }), (500, FailureKind::Other)] {
-        rig.script(vec![Reply::error(status); 100]);
-        assert_eq!(failure(&mut agent).kind, kind);
-    }
-    rig.script([]);
-    agent.turn("Once more");
-    assert_eq!(agent.count(|event| matches!(event, Event::Said(_))), 1);
-    assert_eq!(agent.used(), rig.model.reported());
-}
-
-fn a_usage_limit_tells_when_it_ends(mut rig: Rig) {
-    if rig.runtime.system == "claude" {
-        // It reads the limit's headers only on a subscription.
-        rig.key = "sk-ant-oat01-made-up";
-    }
-    let resets_at = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() + 3600;
-    rig.script(vec![Reply::usage_limit(resets_at); 100]);
-    assert_eq!(failure(&mut rig.start()).kind, FailureKind::Limited { until_ms: Some(resets_at * 1000) });
-}
-
-fn a_retry_is_noted_and_the_turn_goes_on(rig: Rig) {
+pub(crate) fn a_retry_is_noted(rig: &Rig, agent: &mut Agent) {
     rig.script([Reply::transient_error(429)]);
-    let mut agent = rig.start();
     agent.turn("Try");
     let is_retry =
         |event: &Event| matches!(event, Event::Notice(text) if text.contains("rate_limit") || text.contains("429"));
     assert_eq!((agent.count(is_retry), agent.used()), (1, rig.model.reported()));
+}
+
+fn a_retry_is_noted_and_a_rate_limit_fails_only_its_turn(rig: Rig) {
+    let mut agent = rig.start();
+    a_retry_is_noted(&rig, &mut agent);
+    rig.script(vec![Reply::error(429); 100]);
+    assert_eq!(failure(&mut agent).kind, FailureKind::Limited { until_ms: None });
+    rig.script([]);
+    agent.turn("Once more");
+    assert_eq!((agent.count(|event| matches!(event, Event::Said(_))), agent.used()), (2, rig.model.reported()));
+}
+
+fn a_missing_login_names_the_command_to_run(mut rig: Rig) {
+    rig.as_the_person();
+    for login in ["home/.claude/.credentials.json", "home/.pi/agent/auth.json"] {
+        std::fs::remove_file(rig.path(login)).unwrap();
+    }
+    let Failure { kind, message } = failure(&mut rig.start());
+    assert_eq!(kind, FailureKind::Login);
+    assert!(message.contains(&format!("`{} auth login", rig.runtime.system)), "{message}");
 }

@@ -1,32 +1,30 @@
-//! One suite for every harness: the real program, started by its plan and run by its driver, against a scripted model.
+//! Real programs under their drivers, with no node and outside Apiary's sandbox, against a scripted model.
+//!
+//! `tests/agents` is the conformance suite. Here is only what it cannot reach: each harness's own restrictions, which
+//! stand in where there is no sandbox, and races that need a hold on the driver.
+
+macro_rules! with_harnesses {
+    ($then:ident $($more:tt)*) => {
+        $then!([claude codex pi qwen gemini opencode] $($more)*);
+    };
+}
+
+#[macro_use]
+#[path = "../../../../tests/agents/every.rs"]
+mod every;
 
 mod acp;
 mod failures;
 mod keys;
 #[path = "../../../../tests/agents/logins.rs"]
-mod login_files;
 mod logins;
+#[path = "../../../../tests/agents/lures.rs"]
+mod lures;
 mod pi;
 mod projects;
 mod rig;
 mod turns;
 
-/// Makes a test of each function for each harness.
-macro_rules! on_every_harness {
-    ($($test:ident,)+) => {
-        $crate::on_every_harness!(claude, "needs claude: run tests/run", $($test)+);
-        $crate::on_every_harness!(codex, "needs codex: run tests/run", $($test)+);
-    };
-    ($module:ident, $reason:literal, $($test:ident)+) => {
-        mod $module {
-            $(
-                #[test]
-                #[ignore = $reason]
-                fn $test() {
-                    super::$test($crate::rig::Rig::new(stringify!($module)));
-                }
-            )+
-        }
-    };
+fn subject(system: &str) -> rig::Rig {
+    rig::Rig::new(system)
 }
-use on_every_harness;

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{BufRead, BufReader, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{self, Child, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
@@ -14,13 +14,13 @@ use std::{fs, thread};
 use apiary_config::{Billing, Runtime};
 use apiary_harness::{Command, Decision, Driver, Ending, Event, Intent, Launch, Out, plan};
 use scripted_model::{Model, Reply, Request, Usage, tools};
-use serde_json::json;
 use tempfile::TempDir;
 use uuid::Uuid;
 
+use crate::lures::{furnish_home, put};
+
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 pub(crate) const KEY: &str = "made-up-key-5f3a";
-pub(crate) const PERSONS_KEY: &str = "made-up-login-91c7";
 pub(crate) const INSTRUCTIONS: &str = "You are the tester of the hive.";
 /// Requests that have this in their conversation are a subagent's.
 pub(crate) const SUBTASK: &str = "a task for a subagent";
@@ -31,7 +31,6 @@ pub(crate) struct Rig {
     pub(crate) read: bool,
     pub(crate) write: bool,
     pub(crate) unconfined: bool,
-    pub(crate) key: &'static str,
     /// The Apiary home, under the root.
     pub(crate) home: &'static str,
     pub(crate) env: BTreeMap<String, String>,
@@ -69,7 +68,6 @@ impl Rig {
             read: true,
             write: true,
             unconfined: false,
-            key: KEY,
             home: "home/.apiary",
             env,
             replies,
@@ -94,31 +92,11 @@ impl Rig {
         rig
     }
 
-    /// Runs on no runtime entry, for a made-up person who is logged in and whose own settings lead to the scripted
-    /// model. They let Codex do anything.
+    /// Runs on no runtime entry, for a made-up person who is logged in and whose own settings lead to the scripted model.
     pub(crate) fn as_the_person(&mut self) {
         (self.runtime.endpoint, self.runtime.credential) = (None, None);
-        let url = self.model.url();
-        let env = json!({ "ANTHROPIC_BASE_URL": url, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1" });
-        self.env.extend(serde_json::from_value::<BTreeMap<_, _>>(env).unwrap());
-        self.put("home/.claude/settings.json", r#"{"permissions": {"allow": ["Bash(touch *)"]}}"#);
-        let login = json!({ "accessToken": PERSONS_KEY, "expiresAt": 1_u64 << 42, "scopes": ["user:inference"] });
-        self.put("home/.claude/.credentials.json", &json!({ "claudeAiOauth": login }).to_string());
-        self.put("home/.codex/auth.json", &json!({ "OPENAI_API_KEY": PERSONS_KEY }).to_string());
-        let config = format!(
-            "model_provider = 'theirs'\nsandbox_mode = 'danger-full-access'\nanalytics.enabled = false\n\
-             model_providers.theirs = {{ name = 'theirs', base_url = '{url}', requires_openai_auth = true }}\n"
-        );
-        self.put("home/.codex/config.toml", &config);
-    }
-
-    /// Has the person trust the project, so that Codex reads its settings.
-    pub(crate) fn trust_project(&self) {
-        let config = fs::read_to_string(self.path("home/.codex/config.toml")).unwrap();
-        self.put(
-            "home/.codex/config.toml",
-            &format!("{config}[projects.{:?}]\ntrust_level = 'trusted'\n", self.path("work")),
-        );
+        self.runtime.models.clear();
+        furnish_home(&self.path("home"), &self.path("work"), &self.model.url());
     }
 
     pub(crate) fn path(&self, relative: &str) -> PathBuf {
@@ -126,7 +104,7 @@ impl Rig {
     }
 
     pub(crate) fn put(&self, relative: &str, content: &str) {
-        put(&self.path(relative), content);
+        put(&self.path(relative), &content);
     }
 
     pub(crate) fn script(&self, replies: impl IntoIterator<Item = Reply>) {
@@ -167,7 +145,7 @@ impl Rig {
             fresh: Uuid::now_v7(),
             random,
             env: &self.env,
-            credential: self.runtime.credential.as_ref().map(|_| self.key),
+            credential: self.runtime.credential.as_ref().map(|_| KEY),
         })
         .unwrap()
     }
@@ -198,11 +176,6 @@ impl Rig {
         agent.step(Driver::open);
         agent
     }
-}
-
-fn put(path: &Path, content: &str) {
-    fs::create_dir_all(path.parent().unwrap()).unwrap();
-    fs::write(path, content).unwrap();
 }
 
 /// A running harness. Dropping it kills the program and all that it started.

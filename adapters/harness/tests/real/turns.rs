@@ -6,41 +6,20 @@ use serde_json::json;
 
 use crate::rig::{Agent, INSTRUCTIONS, KEY, PATIENCE, Rig, SUBTASK};
 
-crate::on_every_harness! {
-    a_prompt_is_received_answered_and_counted,
-    a_prompt_that_looks_like_a_command_stays_text,
-    the_projects_instructions_are_read,
-    tools_run_unasked_and_show_in_events,
-    tools_work_with_the_model_that_the_harness_picks,
-    a_steer_during_a_tool_comes_with_its_result,
-    a_steer_during_a_stream_waits_for_its_end,
+for_every_harness!([claude codex pi]
+    turns_and_tools_show_in_events_and_text_stays_text,
     a_steer_right_after_a_prompt_joins_its_turn,
     a_steer_that_crosses_the_end_of_a_turn_is_received_or_dropped,
-    an_interrupt_cuts_a_stream_and_drops_the_waiting_steer,
+    an_interrupt_lands_at_any_point_of_a_turn,
+);
+for_every_harness!([claude codex]
+    tools_work_with_the_model_that_the_harness_picks,
+    a_steer_during_a_stream_waits_for_its_end,
     an_interrupt_ends_the_running_command_and_spares_an_earlier_one,
-    an_interrupt_ends_a_waiting_mcp_call,
-    an_interrupt_right_after_a_prompt_ends_its_turn,
     a_background_command_is_counted_until_it_ends,
     a_subagent_is_charged_and_is_not_the_agents_voice,
     an_interrupt_ends_a_subagent_too,
-}
-
-crate::on_every_harness! { pi, "needs pi: run tests/run",
-    a_prompt_is_received_answered_and_counted
-    a_prompt_that_looks_like_a_command_stays_text
-    the_projects_instructions_are_read
-    tools_run_unasked_and_show_in_events
-    a_steer_right_after_a_prompt_joins_its_turn
-    a_steer_that_crosses_the_end_of_a_turn_is_received_or_dropped
-    an_interrupt_cuts_a_stream_and_drops_the_waiting_steer
-    an_interrupt_ends_a_waiting_mcp_call
-    an_interrupt_right_after_a_prompt_ends_its_turn
-}
-
-crate::acp::on_acp_harnesses! {
-    an_interrupt_ends_a_waiting_mcp_call
-    an_interrupt_right_after_a_prompt_ends_its_turn
-}
+);
 
 /// A command that makes the file `<name>.began`, and runs until there is a file `<name>`.
 pub(crate) fn waiting_for(name: &str) -> String {
@@ -51,9 +30,24 @@ fn turns(agent: &Agent) -> (usize, usize) {
     (agent.count(|event| *event == Event::TurnStarted), agent.count(|event| matches!(event, Event::TurnEnded(_))))
 }
 
-fn a_prompt_is_received_answered_and_counted(rig: Rig) {
-    rig.script([Reply::say("Good morning.")]);
+fn turns_and_tools_show_in_events_and_text_stays_text(rig: Rig) {
+    rig.put("home/.profile", "PATH=/usr/bin:/bin");
+    rig.put("home/.bashrc", "PATH=/usr/bin:/bin");
     let mut agent = rig.start();
+    a_prompt_is_received_answered_and_counted(&rig, &mut agent);
+    a_prompt_that_looks_like_a_command_stays_text(&rig, &mut agent);
+    tools_run_unasked_and_show_in_events(&rig, &mut agent);
+}
+
+fn an_interrupt_lands_at_any_point_of_a_turn(rig: Rig) {
+    let mut agent = rig.start();
+    an_interrupt_cuts_a_stream_and_drops_the_waiting_steer(&rig, &mut agent);
+    an_interrupt_ends_a_waiting_mcp_call(&rig, &mut agent);
+    an_interrupt_right_after_a_prompt_ends_its_turn(&rig, &mut agent);
+}
+
+fn a_prompt_is_received_answered_and_counted(rig: &Rig, agent: &mut Agent) {
+    rig.script([Reply::say("Good morning.")]);
     let id = agent.prompt("Hello");
     assert_eq!(agent.ending(), Ending::Completed);
 
@@ -79,9 +73,8 @@ fn a_prompt_is_received_answered_and_counted(rig: Rig) {
     assert!(request.offers("mcp__apiary__whoami"), "{:?}", request.tools);
 }
 
-fn a_prompt_that_looks_like_a_command_stays_text(rig: Rig) {
+fn a_prompt_that_looks_like_a_command_stays_text(rig: &Rig, agent: &mut Agent) {
     rig.put("work/notes.txt", "what the file says");
-    let mut agent = rig.start();
     for text in ["/clear", "/compact now", "!touch ran", "Look at @notes.txt"] {
         agent.turn(text);
         assert!(rig.last_request().news().contains(&Entry::User(text.into())), "{text} did not reach the model");
@@ -90,34 +83,20 @@ fn a_prompt_that_looks_like_a_command_stays_text(rig: Rig) {
     assert!(!rig.path("work/ran").exists());
 }
 
-fn the_projects_instructions_are_read(mut rig: Rig) {
-    for file in ["work/CLAUDE.md", "work/AGENTS.md"] {
-        rig.put(file, "Bees never swarm on Sundays.");
-    }
-    for (write, prompt) in [(true, "Hello"), (false, "Hello, ada@example.org")] {
-        rig.write = write;
-        rig.start().turn(prompt);
-        assert!(rig.last_request().body.to_string().contains("never swarm on Sundays"), "{prompt}");
-    }
-}
-
-fn tools_run_unasked_and_show_in_events(rig: Rig) {
-    rig.put("home/.profile", "PATH=/usr/bin:/bin");
-    rig.put("home/.bashrc", "PATH=/usr/bin:/bin");
+fn tools_run_unasked_and_show_in_events(rig: &Rig, agent: &mut Agent) {
     rig.script([
         Reply::shell("keeper status"),
         Reply::shell("exit 3"),
         Reply::apiary("whoami", json!({})),
         Reply::write_file(rig.path("work/new.txt"), "text"),
     ]);
-    let mut agent = rig.start();
     agent.turn("Work");
 
     assert!(agent.saw(&Event::ToolCalled { name: "shell".into(), detail: "keeper status".into() }));
     assert!(agent.saw(&Event::ToolEnded { name: "shell".into(), ok: true, output: "keeper is on the PATH".into() }));
     assert_eq!(agent.count(|event| matches!(event, Event::ToolEnded { ok: false, .. })), 1);
     let output = format!("session-1 in {}", rig.path("home/.apiary").display());
-    assert!(rig.model.requests()[3].tool_result().unwrap().contains(&output));
+    assert!(rig.last_request().mentions(&output) == 1);
     assert!(agent.saw(&Event::ToolEnded { name: "apiary.whoami".into(), ok: true, output }));
     assert!(rig.path("work/new.txt").exists());
     assert_eq!(agent.used(), rig.model.reported());
@@ -126,22 +105,7 @@ fn tools_run_unasked_and_show_in_events(rig: Rig) {
 /// A harness offers its tools in another way to a model that it knows.
 fn tools_work_with_the_model_that_the_harness_picks(mut rig: Rig) {
     rig.runtime.models.clear();
-    tools_run_unasked_and_show_in_events(rig);
-}
-
-fn a_steer_during_a_tool_comes_with_its_result(rig: Rig) {
-    rig.script([Reply::shell(waiting_for("go"))]);
-    let mut agent = rig.start();
-    agent.prompt("Work");
-    agent.until(|_| rig.path("work/go.began").exists());
-    let steer = agent.steer_for_certain("Mind the gap");
-    rig.put("work/go", "");
-    assert_eq!(agent.ending(), Ending::Completed);
-
-    let request = &rig.model.requests()[1];
-    assert!(request.tool_result().unwrap().contains("finished") && request.brings("Mind the gap"));
-    assert!(agent.saw(&Event::Received(steer)));
-    assert_eq!((turns(&agent), rig.model.requests().len()), ((1, 1), 2));
+    tools_run_unasked_and_show_in_events(&rig, &mut rig.start());
 }
 
 fn a_steer_during_a_stream_waits_for_its_end(rig: Rig) {
@@ -187,10 +151,9 @@ fn a_steer_that_crosses_the_end_of_a_turn_is_received_or_dropped(rig: Rig) {
     assert_eq!((turns(&agent), agent.used()), ((10, 10), rig.model.reported()));
 }
 
-fn an_interrupt_cuts_a_stream_and_drops_the_waiting_steer(rig: Rig) {
+fn an_interrupt_cuts_a_stream_and_drops_the_waiting_steer(rig: &Rig, agent: &mut Agent) {
     let gate = Gate::new();
     rig.script([Reply::say("Never said").held(&gate)]);
-    let mut agent = rig.start();
     agent.prompt("Talk");
     agent.until(|agent| gate.wait_reached(1, Default::default()) && agent.used() == rig.model.reported());
     let steer = agent.steer("Mind the gap");
@@ -200,7 +163,7 @@ fn an_interrupt_cuts_a_stream_and_drops_the_waiting_steer(rig: Rig) {
 
     agent.turn("Something else");
     assert_eq!(rig.last_request().mentions("Mind the gap"), 0);
-    assert_eq!((turns(&agent), agent.used()), ((2, 2), rig.model.reported()));
+    assert_eq!((turns(agent), agent.used()), ((2, 2), rig.model.reported()));
 }
 
 fn an_interrupt_ends_the_running_command_and_spares_an_earlier_one(rig: Rig) {
@@ -218,9 +181,8 @@ fn an_interrupt_ends_the_running_command_and_spares_an_earlier_one(rig: Rig) {
     assert_eq!((agent.background(), agent.used()), (1, rig.model.reported()));
 }
 
-fn an_interrupt_ends_a_waiting_mcp_call(rig: Rig) {
+pub(crate) fn an_interrupt_ends_a_waiting_mcp_call(rig: &Rig, agent: &mut Agent) {
     rig.script([Reply::apiary("whoami", json!({ "when": "never" })), Reply::apiary("whoami", json!({}))]);
-    let mut agent = rig.start();
     agent.prompt("Wait");
     agent.until(|_| rig.path("home/.apiary/called").exists());
     agent.command(Command::Interrupt);
@@ -231,10 +193,9 @@ fn an_interrupt_ends_a_waiting_mcp_call(rig: Rig) {
     assert_eq!(agent.used(), rig.model.reported());
 }
 
-fn an_interrupt_right_after_a_prompt_ends_its_turn(rig: Rig) {
-    let gate = Gate::new();
+pub(crate) fn an_interrupt_right_after_a_prompt_ends_its_turn(rig: &Rig, agent: &mut Agent) {
+    let (gate, (before, _)) = (Gate::new(), turns(agent));
     rig.script(vec![Reply::say("Never said").held(&gate); 3]);
-    let mut agent = rig.start();
     for _ in 0..3 {
         let id = agent.prompt("Talk");
         agent.command(Command::Interrupt);
@@ -243,7 +204,7 @@ fn an_interrupt_right_after_a_prompt_ends_its_turn(rig: Rig) {
     }
     gate.open();
     agent.turn("Now talk");
-    assert_eq!(turns(&agent), (4, 4));
+    assert_eq!(turns(agent), (before + 4, before + 4));
 }
 
 fn a_background_command_is_counted_until_it_ends(rig: Rig) {

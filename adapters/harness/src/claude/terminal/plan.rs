@@ -9,12 +9,16 @@ use apiary_bridge::wire::{Log, Plan, Required};
 use serde_json::{Map, Value, json};
 
 use super::{AFTER_TOOLS, BEFORE_TOOL, WAKE};
-use crate::claude::plan::{KEY, key_variable, mcp_servers, shell_preamble, use_runtime, with_endpoint};
+use crate::claude::plan::{
+    KEY, key_variable, mcp_servers, server_rules, share_login, shell_preamble, use_runtime, with_endpoint,
+};
 use crate::launch::{Draft, MCP_CALL_SECONDS, MCP_SERVER, unicode};
 use crate::terminal::{Syntax, quoted};
 use crate::{Intent, PlanError};
 
 const HELPERS_KEY: &str = "APIARY_MODEL_KEY";
+/// Claude Code cuts short what a hook prints beyond this.
+const HOOK_OUTPUT: usize = 10_000;
 
 #[rustfmt::skip]
 const SYNTAX: Syntax = Syntax {
@@ -59,13 +63,23 @@ pub(super) fn plan(intent: &Intent, draft: &mut Draft) -> Result<(PathBuf, PathB
     draft.file(dir.join("plugin/.claude-plugin/plugin.json"), json!({ "name": MCP_SERVER }).to_string())?;
     draft.file(dir.join("plugin/hooks/hooks.json"), hooks(intent, &instructions)?.to_string())?;
     draft.option("--plugin-dir", unicode(&dir.join("plugin"))?);
-    let servers = draft.file(dir.join("mcp.json"), mcp_servers(intent)?.to_string())?;
+    if intent.instructions.len() > HOOK_OUTPUT {
+        draft.option("--append-system-prompt-file", &instructions);
+    }
+    let servers = mcp_servers(intent, draft)?;
+    let servers = draft.file(dir.join("mcp.json"), servers.to_string())?;
     draft.option("--mcp-config", &servers);
-    draft.option("--allowedTools", &format!("mcp__{MCP_SERVER}"));
+    draft.option("--allowedTools", &server_rules(intent).join(","));
     // Otherwise the transcript is written on a timer, and a killed program loses its end.
     draft.set("CLAUDE_CODE_EAGER_FLUSH", "1");
-    if !intent.uses_own_login() {
+    if intent.shares_login() {
+        share_login(intent, draft)?;
+    } else if !intent.uses_own_login() {
         without_own_login(intent, draft)?;
+    }
+    // Only at first, since it then keeps the person's answers there.
+    if (intent.shares_login() || !intent.uses_own_login()) && !intent.opened {
+        draft.file(dir.join("home/.claude.json"), json!({ "hasCompletedOnboarding": true }).to_string())?;
     }
     for (flag, value) in
         [("--model", intent.chosen_model()), ("--effort", intent.effort), ("--resume", intent.conversation)]
@@ -108,7 +122,7 @@ fn hooks(intent: &Intent, instructions: &str) -> Result<Value, PlanError> {
         "StopFailure",
     ] {
         let mut commands = vec![command(intent.hook_command(event, false)?)];
-        if event == "SessionStart" {
+        if event == "SessionStart" && intent.instructions.len() <= HOOK_OUTPUT {
             commands.push(command(format!("cat {}", quoted(instructions))));
         }
         // A turn that is interrupted has no Stop, so its start leaves a hook waiting too.
@@ -141,9 +155,5 @@ fn without_own_login(intent: &Intent, draft: &mut Draft) -> Result<(), PlanError
     draft.option("--settings", &settings);
     let shell = draft.file(dir.join("shell.sh"), format!("{}unset {HELPERS_KEY}\n", shell_preamble(intent)?))?;
     draft.set("CLAUDE_ENV_FILE", &shell);
-    // Only at first, since it then keeps the person's answers there.
-    if !intent.opened {
-        draft.file(dir.join("home/.claude.json"), json!({ "hasCompletedOnboarding": true }).to_string())?;
-    }
     Ok(())
 }

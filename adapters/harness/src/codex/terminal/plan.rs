@@ -6,8 +6,8 @@
 use apiary_bridge::wire::{FOLDER, Plan, SERVER_SOCKET, Server};
 use serde_json::{Value, json};
 
-use crate::codex::plan::{OURS, PRIVATE_CONFIG, mcp_server, use_runtime};
-use crate::launch::{Draft, MCP_SERVER, unicode};
+use crate::codex::plan::{OURS, PRIVATE_CONFIG, mcp_servers, share_login, use_runtime};
+use crate::launch::{Draft, unicode};
 use crate::terminal::{Argument, Syntax};
 use crate::{Intent, PlanError};
 
@@ -60,7 +60,13 @@ pub(super) fn plan(intent: &Intent, draft: &mut Draft) -> Result<(), PlanError> 
     intent.require_a_workers_keys()?;
     let mut server = draft.argv.clone();
     let mut config = json!({});
-    if !intent.uses_own_login() {
+    if intent.sandboxed {
+        // Its own sandbox cannot start inside ours.
+        config["sandbox_mode"] = json!("danger-full-access");
+    }
+    if intent.shares_login() {
+        share_login(intent, draft)?;
+    } else if !intent.uses_own_login() {
         let home = use_runtime(intent, &mut config, draft)?;
         config["model_provider"] = json!(OURS);
         // Only at first, since it then keeps the person's choices there.
@@ -71,7 +77,9 @@ pub(super) fn plan(intent: &Intent, draft: &mut Draft) -> Result<(), PlanError> 
     for (key, value) in [("model", intent.chosen_model()), ("model_reasoning_effort", intent.effort)] {
         value.into_iter().for_each(|value| config[key] = json!(value));
     }
-    config[format!("mcp_servers.{MCP_SERVER}")] = mcp_server(intent)?;
+    for (name, entry) in mcp_servers(intent, draft)? {
+        config[format!("mcp_servers.{name}")] = entry;
+    }
     let theirs = SYNTAX.for_this_run(intent, OPENING);
     let mut theirs = SYNTAX.read(&theirs);
     let folders: Vec<_> = theirs.extract_if(.., |argument| argument.is_one_of(&["--add-dir"])).collect();

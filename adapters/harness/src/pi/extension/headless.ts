@@ -10,7 +10,7 @@ const tell: Tell = (line, ctx) => ctx.ui.setStatus("apiary", JSON.stringify(line
 
 export default async function (pi: ExtensionAPI) {
   // This takes the place of Pi's own MCP support, so the person's other servers are left out.
-  const servers = [{ name: "apiary", config: settings.server, source: "Apiary" }];
+  const servers = Object.entries(settings.servers).map(([name, config]) => ({ name, config, source: "Apiary" }));
   await createMcpExtension({ loadConfig: () => ({ servers, errors: [] }) })(pi);
 
   const deliver = join(pi, tell);

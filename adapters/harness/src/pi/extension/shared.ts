@@ -6,7 +6,7 @@ import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-a
 /** Written by `plan.rs`, beside this file. */
 export const settings: {
   instructions: string;
-  server: { command: string; args: string[]; exposure: "direct"; timeout: number };
+  servers: Record<string, Parameters<ExtensionAPI["registerMcpServer"]>[1]>;
   /** Headless: edits outside the working directory ask, and those in this folder are refused. */
   guarded?: string;
 } = JSON.parse(readFileSync(new URL("settings.json", import.meta.url), "utf8"));

@@ -20,7 +20,7 @@ export default function (pi: ExtensionAPI) {
     if (link) deliver(JSON.parse(order.message.slice("/apiary ".length)));
   }
 
-  pi.registerMcpServer("apiary", settings.server);
+  for (const [name, config] of Object.entries(settings.servers)) pi.registerMcpServer(name, config);
   // Pi loads this file anew for each conversation, and at /reload.
   pi.on("session_start", (_, ctx) => {
     let unread = "";

@@ -5,8 +5,8 @@ use std::path::Path;
 use apiary_bridge::wire::{Log, Plan, Required};
 use serde_json::{Map, json};
 
-use crate::launch::{Draft, MCP_SERVER, unicode};
-use crate::qwen::plan::{SETTINGS, server, use_runtime};
+use crate::launch::{Draft, unicode};
+use crate::qwen::plan::{SETTINGS, servers, share_login, use_runtime};
 use crate::terminal::{Syntax, quoted};
 use crate::{Intent, PlanError};
 
@@ -53,8 +53,10 @@ pub(super) fn plan(intent: &Intent, draft: &mut Draft) -> Result<(), PlanError> 
             commands.iter().map(|command| json!({ "type": "command", "command": command })).collect();
         hooks.insert(event.to_owned(), json!([{ "hooks": commands }]));
     }
-    let mut settings = json!({ "$version": 4, "hooks": hooks, "mcpServers": { MCP_SERVER: server(intent)? } });
-    if !intent.uses_own_login() {
+    let mut settings = json!({ "$version": 4, "hooks": hooks, "mcpServers": servers(intent, draft)? });
+    if intent.shares_login() {
+        share_login(intent, draft)?;
+    } else if !intent.uses_own_login() {
         use_runtime(intent, &mut settings, draft)?;
     }
     if let Some(effort) = intent.effort {
