@@ -1,0 +1,132 @@
+//! Gathers what the router needs from the operator's files, the harnesses' logins and the board, and asks it.
+//!
+//! It reads a few small files for each decision, so an edit counts at once, and runs no program. Only [`refresh`] does.
+
+mod candidates;
+mod listed;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use apiary_config::models::{Models, RoleName};
+use apiary_config::{Home, Runtime};
+use apiary_playbook::{Capability, Playbook, Role, RoleKind, Test, Trigger};
+use apiary_protocol::{Error, Millis};
+use apiary_router::{Decision, Producer, Question};
+
+pub use self::listed::{Refreshed, refresh};
+
+#[derive(Clone)]
+pub struct Situation<'a> {
+    pub home: &'a Home,
+    /// `PATH`, `HOME`, the harnesses' login variables and the runtimes' credentials.
+    pub env: &'a BTreeMap<String, String>,
+    pub project: &'a Path,
+    pub playbook: &'a Playbook,
+    pub role: &'a str,
+    /// Without one, each role that this one must be independent of is taken to have run on what it would get now.
+    pub item: Option<About>,
+    pub evidence: &'a Evidence,
+    /// When the usage limit of a runtime's account ends, if it is at one.
+    pub limited: &'a dyn Fn(&Runtime) -> Option<Millis>,
+    pub now: Millis,
+}
+
+/// What the board knows of one item.
+#[derive(Clone, Debug)]
+pub struct About {
+    id: String,
+    class: String,
+    producers: BTreeMap<String, Producer>,
+    relaxed: bool,
+}
+
+fn independent_of(role: &Role) -> impl Iterator<Item = &String> {
+    let needs = &role.needs;
+    let terms = [&needs.require, &needs.prefer].into_iter().chain(&needs.fallback);
+    terms.filter_map(|terms| terms.not_same_publisher_as.as_ref())
+}
+
+/// The verdicts of one board, summed. The default has none.
+#[derive(Clone, Debug, Default)]
+pub struct Evidence(apiary_router::Evidence);
+
+/// An error is a file that cannot be used, or a role that is no agent. That nothing fits is a decision.
+pub fn pick(situation: &Situation) -> Result<Decision, Error> {
+    let models = Models::load(situation.home).map_err(Error::usage)?;
+    let (name, role) = situation.playbook.role(situation.role).map_err(Error::usage)?;
+    if !matches!(role.kind, RoleKind::Agent { .. }) {
+        return Err(Error::usage(format!("the role {name} is not an agent's, so it has no model"))
+            .hint("`keeper playbook show` lists the roles"));
+    }
+    let mut asked = question(situation, &models, name, role)?;
+    match &situation.item {
+        Some(About { id, class, producers, relaxed }) => {
+            asked.evidence = situation.evidence.0.tallies(name, class);
+            asked.rejections = situation.evidence.0.rejections(name, class, id);
+            (asked.class, asked.producers, asked.relaxed) = (class.clone(), producers.clone(), *relaxed);
+        }
+        None => {
+            for other in independent_of(role) {
+                asked.producers.extend(foreseen(situation, &models, other)?.map(|producer| (other.clone(), producer)));
+            }
+        }
+    }
+    Ok(apiary_router::decide(asked))
+}
+
+/// Who would do a role's work, if it began now.
+fn foreseen(situation: &Situation, models: &Models, name: &str) -> Result<Option<Producer>, Error> {
+    let (name, role) = situation.playbook.role(name).map_err(Error::usage)?;
+    Ok(match role.kind {
+        RoleKind::Human { .. } => Some(Producer::Human),
+        RoleKind::Agent { .. } => {
+            let selected = apiary_router::decide(question(situation, models, name, role)?).selected;
+            selected.and_then(|choice| choice.publisher).map(Producer::Model)
+        }
+        RoleKind::Tool { .. } | RoleKind::Process { .. } => None,
+    })
+}
+
+/// The question for no item in particular.
+fn question(situation: &Situation, models: &Models, name: &str, role: &Role) -> Result<Question, Error> {
+    let Situation { playbook, project, now, evidence: Evidence(evidence), .. } = *situation;
+    let policy = &playbook.policy;
+    let capability = role.capability.as_ref().map(Capability::as_str);
+    let keyed = RoleName { playbook: &role.playbook, role: &role.bare, capability };
+    let binding = models.binding(keyed);
+    // Not the playbook's name, which a project chooses for itself.
+    let paths: Vec<_> = [Some(project.as_os_str()), project.file_name()].into_iter().flatten().collect();
+    let names: Vec<_> = paths.iter().filter_map(|path| path.to_str()).collect();
+    let answered = models.relaxed(keyed, &names, now.try_into().unwrap_or(i64::MAX));
+    let class = role.needs.class.clone().unwrap_or_default();
+    Ok(Question {
+        role: name.into(),
+        key: format!("{}/{}", role.playbook, role.bare),
+        judged: evidence.knows(name) || is_checked(playbook, role),
+        needs: role.needs.clone(),
+        data: policy.data.clone(),
+        floor: policy.effort_floor.get(name).copied(),
+        relaxations: policy.enable.relaxations,
+        mode: models.mode,
+        binding: binding.cloned(),
+        limits: models.limits.clone(),
+        answered: answered.iter().filter(|_| policy.enable.standing_answers).map(|&term| term.into()).collect(),
+        evidence: evidence.tallies(name, &class),
+        class,
+        candidates: candidates::gather(situation, binding.map_or(&[], |binding| &binding.run))?,
+        now,
+        ..Question::default()
+    })
+}
+
+/// Whether it produces work in a playbook that has verdicts or tools.
+fn is_checked(playbook: &Playbook, role: &Role) -> bool {
+    let workflows = playbook.workflows.values().filter(|workflow| workflow.playbook == role.playbook);
+    let mut edges = workflows.flat_map(|workflow| &workflow.edges);
+    role.capability == Some(Capability::Producer)
+        && edges.any(|edge| {
+            edge.trigger == Trigger::ToolFailed
+                || edge.guards.iter().any(|guard| matches!(guard.test, Test::Verdict { .. }))
+        })
+}
