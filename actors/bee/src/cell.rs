@@ -9,9 +9,10 @@ use serde_json::Value;
 
 use crate::action::{RESOLVE, RESOLVE_CARD};
 use crate::ctx::Deed;
+use crate::journal::stored;
 use crate::{Action, Card, Ctx, Fault, Grant, Pending, arguments};
 
-/// What a cell's state must be. Any such type is one.
+/// What a cell's state must be. Any such type is one. Its JSON may nest 100 levels deep.
 pub trait State: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {}
 
 impl<S: Clone + Serialize + DeserializeOwned + Send + Sync + 'static> State for S {}
@@ -51,7 +52,7 @@ impl<S: State> Cell<S> {
     {
         Arc::make_mut(&mut self.plan).enter = Some(Arc::new(move |input| {
             let entering = serde_json::from_value(input).map(&enter);
-            Box::pin(async { Ok(serde_json::to_value(entering?.await?)?) })
+            Box::pin(async { Ok(stored(entering?.await?)?) })
         }));
         Cell { plan: self.plan, input: PhantomData }
     }
@@ -179,8 +180,9 @@ impl<S: State> Visit for Stay<S> {
             let state = ctx.state();
             if !Arc::ptr_eq(&state, &self.state) {
                 // A state that cannot be read back, such as one with a NaN, would end the bee at its next step.
-                let stored = serde_json::to_value(&*state).and_then(|stored| S::deserialize(&stored).map(|_| stored));
-                deed.effects().state = Some(stored.map_err(|error| format!("its state cannot be stored: {error}"))?);
+                let json =
+                    stored(&*state).and_then(|json| S::deserialize(&json).map(|_| json).map_err(|e| e.to_string()));
+                deed.effects().state = Some(json.map_err(|error| format!("its state cannot be stored: {error}"))?);
             }
             ran.map_err(|error| error.to_string())
         })

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::actor::Worker;
 use crate::cell::Room;
+use crate::journal::stored;
 use crate::{BeeId, Cell, Fault, Finish, Grant, Note, Outcome, Spawn, State, lock};
 
 /// One attempt at one action.
@@ -120,6 +121,6 @@ impl<S: State> Ctx<S> {
 
     pub(crate) fn spawn_in(&self, room: Arc<dyn Room>, input: impl Serialize, goal: String) -> Spawn {
         let id = self.bee().child(self.deed.step, self.deed.spawns.fetch_add(1, Ordering::Relaxed));
-        Spawn::new(self.deed.clone(), id, room, serde_json::to_value(input), goal)
+        Spawn::new(self.deed.clone(), id, room, stored(input), goal)
     }
 }

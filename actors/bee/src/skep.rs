@@ -13,6 +13,7 @@ use crate::bee::Member;
 use crate::cell::Room;
 use crate::colony::{BeeTypes, Colony, Mode, Terms};
 use crate::dispatch::{Door, SCOUT, entry};
+use crate::journal::{Fact, stored};
 use crate::mind::AnyMind;
 use crate::render::{self, Renderer};
 use crate::{
@@ -90,10 +91,6 @@ impl Skep {
             },
         }
     }
-}
-
-fn stored(input: impl Serialize) -> Result<Value, String> {
-    serde_json::to_value(input).map_err(|error| error.to_string())
 }
 
 /// A run that is yet to start. A bee that reaches a limit is `blocked`, and its summary says which.
@@ -199,8 +196,7 @@ impl Launch {
         let Launch { goal, mind, room, input, ask, mode, terms } = self;
         let (grant, input) = (Arc::new(Grant::root().narrow(&ask)?), input.map_err(Error::Input)?);
         let records = terms.journal.as_ref().map(|journal| journal.read()).transpose()?.unwrap_or_default();
-        let had_goal =
-            records.iter().any(|record| matches!(&record.fact, crate::journal::Fact::Revised(had) if **had == goal));
+        let had_goal = records.iter().any(|record| matches!(&record.fact, Fact::Revised(had) if **had == goal));
         let known = Member::replay(records)?;
         if let Some(Birth { id, cell, goal: first, .. }) = known.as_ref().map(|queen| &*queen.birth)
             && (cell != room.name() || !(had_goal || **first == goal))

@@ -21,7 +21,7 @@ pub struct Spawn {
     deed: Arc<Deed>,
     id: BeeId,
     room: Arc<dyn Room>,
-    input: serde_json::Result<Value>,
+    input: Result<Value, String>,
     goal: String,
     ask: Ask,
     bee_type: Option<String>,
@@ -39,7 +39,7 @@ impl Spawn {
         deed: Arc<Deed>,
         id: BeeId,
         room: Arc<dyn Room>,
-        input: serde_json::Result<Value>,
+        input: Result<Value, String>,
         goal: String,
     ) -> Spawn {
         Spawn { deed, id, room, input, goal, ask: Ask::default(), bee_type: None, mind: None, body: None }
@@ -94,7 +94,7 @@ impl Spawn {
                     ask.keys = Some(BTreeSet::from_iter(keys.iter().cloned()));
                 }
                 let grant = Arc::new(parent.grant.narrow(&ask)?);
-                let input = input.map_err(|error| Error::Input(error.to_string()))?;
+                let input = input.map_err(Error::Input)?;
                 let birth =
                     Birth { id, cell: room.name().clone(), input, goal: goal.into(), grant: grant.clone(), body };
                 (Arc::new(birth), grant)

@@ -13,7 +13,7 @@ use crate::actor::Worker;
 use crate::cell::Visit;
 use crate::colony::{Colony, Mode};
 use crate::ctx::{Deed, Effects};
-use crate::journal::Fact;
+use crate::journal::{Fact, NESTING, nests_within};
 use crate::life::Intent;
 use crate::{Decision, Error, Event, MindError, Note, Outcome, Recovery, Turn, View};
 
@@ -168,6 +168,10 @@ impl Worker {
             host.allow(&turn).await.map_err(|limit| Some((Outcome::Blocked, limit)))?;
             colony.emit(bee, Event::View(&turn));
             match self.mind.ask(&turn).await {
+                Ok(Decision { args, usage, .. }) if !nests_within(&args, NESTING) => Ok((
+                    usage,
+                    Fact::Misspoke { why: format!("The arguments nest more than {NESTING} levels deep."), usage },
+                )),
                 Ok(decision) => Ok((decision.usage, Fact::Decided { decision: Arc::new(decision), heard })),
                 Err(MindError::BadReply { why, usage }) => Ok((usage, Fact::Misspoke { why, usage })),
                 Err(MindError::Failed(error)) => Err(match host.mind_failed(&turn.bee, &error).await {
@@ -202,17 +206,17 @@ impl Worker {
     async fn act(self: &Arc<Self>, visit: &dyn Visit, intent: Intent, begun: bool) -> Result<(), Error> {
         let (Intent { decision, step, heard, in_a_row }, bee) = (intent, &self.bee);
         let Decision { action, args, .. } = &*decision;
-        let mut effects = Effects::default();
+        let (mut effects, interrupted) = (Effects::default(), bee.life().alarm > heard);
         let done = if action == RESOLVE {
             resolution(args)
                 .map(|result| effects.result = Some(result))
                 .map_err(|error| format!("bad arguments: {error}"))
         } else if in_a_row >= REPEATS {
             Err("skipped, because you have just done exactly this twice; do something else, or resolve".into())
-        } else if begun && !visit.is_repeatable(action) && bee.children_since(step).is_empty() {
+        } else if begun && (interrupted || !visit.is_repeatable(action) && bee.children_since(step).is_empty()) {
             Err("outcome unknown: it was cut off, and may or may not have had its effect; check before you repeat it"
                 .into())
-        } else if bee.life().alarm > heard {
+        } else if interrupted {
             Err("not carried out, because mail interrupted it".into())
         } else {
             let deed = Arc::new(Deed::new(self.clone(), step));

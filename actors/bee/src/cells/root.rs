@@ -43,7 +43,9 @@ impl Root {
                 Component::CurDir => {}
                 Component::ParentDir if path.pop() => {}
                 _ => {
-                    return Err(format!("{given} is outside the root; give a path from the root, which is \".\"").into());
+                    return Err(
+                        format!("{given} is outside the root; give a path from the root, which is \".\"").into()
+                    );
                 }
             }
         }

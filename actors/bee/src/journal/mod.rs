@@ -14,6 +14,23 @@ use serde_json::Value;
 pub use self::file::FileJournal;
 use crate::{BeeId, Birth, Decision, Finish, Lane, Note, Pending, Usage, lock};
 
+/// How deeply a state, an input or a decision's arguments may nest. `serde_json` writes any depth, but reads only 128.
+pub(crate) const NESTING: usize = 100;
+
+pub(crate) fn nests_within(value: &Value, levels: usize) -> bool {
+    match value {
+        Value::Array(items) => levels > 0 && items.iter().all(|item| nests_within(item, levels - 1)),
+        Value::Object(fields) => levels > 0 && fields.values().all(|field| nests_within(field, levels - 1)),
+        _ => true,
+    }
+}
+
+/// `value` as JSON that a journal can give back.
+pub(crate) fn stored(value: impl Serialize) -> Result<Value, String> {
+    let value = serde_json::to_value(value).map_err(|error| error.to_string())?;
+    if nests_within(&value, NESTING) { Ok(value) } else { Err(format!("it nests more than {NESTING} levels deep")) }
+}
+
 /// A store of records. After any error the run stops.
 pub trait Journal: Send + Sync + 'static {
     /// All records so far, in order. Called once, at the start of a run.
