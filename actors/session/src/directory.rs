@@ -150,6 +150,16 @@ impl Entry {
         self.view.subscribe()
     }
 
+    /// Waits until it looks so, or can no longer change.
+    pub async fn until(&self, is_so: impl Fn(&View) -> bool) {
+        // It owns the sender, so the wait cannot fail.
+        let _ = self.watch().wait_for(|view| is_so(view) || view.removed || view.gave_up.is_some()).await;
+    }
+
+    pub async fn ended(&self) {
+        self.until(|view| view.session.state.is_final()).await;
+    }
+
     pub(crate) fn view_of(&self, record: &Record) -> View {
         View::of(&self.spec, self.parent.as_deref(), &self.path, record)
     }

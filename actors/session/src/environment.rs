@@ -63,16 +63,22 @@ const THE_ASKERS: &[&str] = &[
 
 const DESKTOP: &str = "DBUS_SESSION_BUS_ADDRESS";
 
-fn digest(value: &str) -> u16 {
+/// A few bits: enough to notice another account's key, and too few to give one away.
+pub fn digest(value: &str) -> u16 {
     uuid::Uuid::new_v5(&uuid::Uuid::nil(), value.as_bytes()).as_fields().1
 }
 
-fn is_plain(name: &str) -> bool {
+/// Whether its value is known not to be secret, and so may be stored.
+pub fn is_plain(name: &str) -> bool {
     PLAIN.contains(&name) || name.starts_with("LC_") || apiary_harness::login_variables().contains(&name)
 }
 
+pub fn is_proxy(name: &str) -> bool {
+    PROXIES.iter().any(|proxy| proxy.eq_ignore_ascii_case(name))
+}
+
 fn reaches_agents(name: &str) -> bool {
-    is_plain(name) || PROXIES.iter().any(|proxy| proxy.eq_ignore_ascii_case(name))
+    is_plain(name) || is_proxy(name)
 }
 
 /// The part that is stored.
@@ -82,7 +88,7 @@ pub struct Variables {
     /// The names of the program's other variables.
     passed: BTreeSet<String>,
     /// The program does not start without these: its credential, and what was asked for by name.
-    /// Each has a few bits of a digest: enough to notice another account's key, and too few to give one away.
+    /// Each has its [`digest`].
     required: BTreeMap<String, u16>,
     /// Where the asker's desktop takes notifications.
     desktop: Option<String>,

@@ -105,6 +105,15 @@ impl Site {
         }
     }
 
+    /// When the usage limit ends, or last ended, of the account that a runtime would use with these variables.
+    pub fn limited_until(
+        &self,
+        runtime: &apiary_config::Runtime,
+        variables: &std::collections::BTreeMap<String, String>,
+    ) -> Option<Millis> {
+        self.limits.get(&crate::spec::account(runtime, variables)?).map(|reset| *reset)
+    }
+
     /// The agents on an account that have not ended.
     pub(crate) fn on_account(&self, account: &str) -> Vec<Arc<Entry>> {
         let mut entries = self.directory.subtree(None);

@@ -101,12 +101,16 @@ impl Spec {
     /// What tells the account of a headless agent from others, which a usage limit leaves alone.
     pub(crate) fn account(&self) -> Option<String> {
         let Body::Agent { runtime, terminal: None, .. } = &self.body else { return None };
-        let login = apiary_harness::login_variables().into_iter().filter_map(|name| self.variables.plain.get(name));
-        let login: Vec<_> = login.filter(|_| runtime.credential.is_none()).collect();
-        serde_json::to_string(&(&runtime.system, &runtime.endpoint, &runtime.credential, login)).ok()
+        account(runtime, &self.variables.plain)
     }
 
     pub fn subject(&self) -> Subject<'_> {
         Subject { id: self.id, name: &self.name }
     }
+}
+
+pub(crate) fn account(runtime: &Runtime, variables: &std::collections::BTreeMap<String, String>) -> Option<String> {
+    let login = apiary_harness::login_variables().into_iter().filter_map(|name| variables.get(name));
+    let login: Vec<_> = login.filter(|_| runtime.credential.is_none()).collect();
+    serde_json::to_string(&(&runtime.system, &runtime.endpoint, &runtime.credential, login)).ok()
 }

@@ -6,6 +6,9 @@ use super::{Estop, Machine, Spent};
 use crate::prompts;
 use crate::record::Wanted;
 
+/// The reason of a session that its timeout ended.
+pub const TIME_RAN_OUT: &str = "its time ran out";
+
 impl Machine<'_> {
     /// The owner of a budget that is used up tells the inbox and its parent, and those below it only pause. If the
     /// owner has ended, they tell the inbox themselves.
@@ -52,7 +55,7 @@ impl Machine<'_> {
         } else if runs {
             let outcome = if self.spec.is_agent() { Outcome::Partial } else { Outcome::Failed };
             self.conclude(outcome, &self.with_last_words("Its time ran out."));
-            self.end(false, Some("its time ran out".into()));
+            self.end(false, Some(TIME_RAN_OUT.into()));
         }
     }
 }

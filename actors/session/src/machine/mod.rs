@@ -20,6 +20,7 @@ mod volleys;
 
 use apiary_config::Settings;
 use apiary_protocol::{Lane, Millis, Usage, What};
+pub use limits::TIME_RAN_OUT;
 pub use orders::{Order, Verdict};
 pub(crate) use state::under_estop;
 use uuid::Uuid;
