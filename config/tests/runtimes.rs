@@ -219,7 +219,9 @@ fn a_models_facts_are_read_and_one_that_cannot_be_used_names_its_line() {
     let facts = machine.load(&file).unwrap().facts("work", "alpha").unwrap().clone();
     assert_eq!((facts.publisher.as_deref(), facts.efforts), (Some("acme"), Some(vec![Effort::Low, Effort::Max])));
     assert_eq!((facts.tg, facts.strength), (Some(Spread { min: 5.0, max: 9.5 }), None));
-    assert!(machine.load(&format!("{WORK}strength = 101")).unwrap_err().contains(":11: "));
+    for line in ["strength = 101", "publisher = 'acme.'"] {
+        assert!(machine.load(&format!("{WORK}{line}")).unwrap_err().contains(":11: "));
+    }
 }
 
 #[test]

@@ -1,11 +1,150 @@
-//! `keeper models`.
+//! `keeper models`: which model a role would get, and why.
 
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use apiary_config::models::Models;
+use apiary_playbook::{Beside, File, PROJECT_FILE};
+use apiary_protocol::Error;
+use apiary_router::{Choice, Decision};
+use apiary_supervisors::routing::{self, Evidence, Refreshed, Situation};
+
+use super::output::verdict;
 use super::{Context, Ending};
+use crate::view::{self, Style, Table, Tone, text};
 
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
-pub(super) enum Verb {}
+pub(super) enum Verb {
+    /// Show the runtime, model and effort that a role would get, and why each other lost. Starts nothing
+    Pick(Pick),
+    /// Ask each harness on your own login which models it has
+    Refresh,
+    /// Check that a decision saved from `pick --json` still gets the same answer
+    Replay { file: PathBuf },
+}
 
-pub(super) fn run(verb: Verb, _cx: &mut Context) -> Ending {
-    match verb {}
+#[derive(clap::Args)]
+pub(super) struct Pick {
+    role: String,
+    /// For this item of the board, with its rejections and who worked on it
+    #[arg(long, value_name = "ID")]
+    item: Option<String>,
+    /// The hive [default: this directory's, if it is one]
+    #[arg(long, value_name = "NAME")]
+    hive: Option<String>,
+}
+
+pub(super) fn run(verb: Verb, cx: &mut Context) -> Ending {
+    match verb {
+        Verb::Pick(args) => {
+            let decision = from_hive(&args, cx)?.map_or_else(|| from_files(&args.role, cx), Ok)?;
+            show(&decision, cx)
+        }
+        Verb::Refresh => refresh(cx),
+        Verb::Replay { file } => replay(&file, cx),
+    }
+}
+
+/// `None` if no hive is meant.
+fn from_hive(Pick { item, hive, .. }: &Pick, _cx: &mut Context) -> Result<Option<Decision>, Error> {
+    if item.is_some() || hive.is_some() {
+        return Err(Error::usage("there is no such hive").hint("leave out --item and --hive"));
+    }
+    Ok(None)
+}
+
+/// From the nearest `Playbook.json`, with no evidence.
+fn from_files(role: &str, cx: &Context) -> Result<Decision, Error> {
+    let cwd = std::env::current_dir().map_err(Error::failed)?;
+    let project = cwd.ancestors().find(|folder| folder.join(PROJECT_FILE).is_file()).ok_or_else(|| {
+        Error::usage("there is no Playbook.json here or above").hint("go to a project, or name a hive with --hive")
+    })?;
+    let file = read(&project.join(PROJECT_FILE))?;
+    let loaded = apiary_playbook::load(&file, &Beside(project.into()));
+    let mistakes = || loaded.errors.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n");
+    let playbook = loaded.playbook.ok_or_else(|| Error::usage(mistakes()))?;
+    let variables = std::env::vars_os().map(|(name, value)| (name.into_string(), value.into_string()));
+    let env: BTreeMap<_, _> = variables.filter_map(|(name, value)| name.ok().zip(value.ok())).collect();
+    routing::pick(&Situation {
+        home: &cx.client.home,
+        env: &env,
+        project,
+        playbook: &playbook,
+        role,
+        item: None,
+        evidence: &Evidence::default(),
+        limited: &|_| None,
+        now: apiary_protocol::now(),
+    })
+}
+
+fn read(path: &Path) -> Result<File, Error> {
+    File::read(path).map_err(|cause| Error::usage(format!("cannot read {}: {cause}", path.display())))
+}
+
+fn show(decision: &Decision, cx: &mut Context) -> Ending {
+    let printed = cx.out.either(decision, |style| words(style, decision));
+    for key in Models::load(&cx.client.home).map(|models| models.idle).unwrap_or_default() {
+        cx.out.note(|_| format!("note: this version does not act on {} in models.toml", text::line(&key)));
+    }
+    if decision.selected.is_some() { printed } else { verdict(printed, 1) }
+}
+
+fn words(style: Style, decision: &Decision) -> String {
+    let describe = |choice: &Choice| {
+        let effort = choice.effort.as_ref().map(|effort| format!(" at {effort} effort"));
+        let profile = choice.profile.as_ref().map(|profile| format!(", with the profile {profile}"));
+        text::line(&(choice.label() + &effort.unwrap_or_default() + &profile.unwrap_or_default())).into_owned()
+    };
+    let mut said = String::new();
+    if let Some(choice) = &decision.selected {
+        said += &format!("{}: {}\n", style.paint(Tone::Strong, &describe(choice)), text::line(&decision.reason));
+    }
+    if let Some(shadow) = decision.shadow.as_ref().filter(|&shadow| Some(shadow) != decision.selected.as_ref()) {
+        said += &format!("In the mode `select` it would be {}.\n", describe(shadow));
+    }
+    if let Some(unmet) = &decision.unmet {
+        said += &format!("{}\n", text::lines(&unmet.why).trim_end());
+        said.extend(unmet.ask.then_some("In a hive, a person is asked for an exception.\n"));
+        said.extend(unmet.retry_at.map(|at| format!("One can start at {}.\n", view::time(at))));
+    }
+    if !decision.alternatives.is_empty() {
+        let mut table = Table::bare();
+        for other in &decision.alternatives {
+            table.row([format!("  {}", other.label()), other.reason.clone()].map(Into::into));
+        }
+        said += &format!("\nPassed over:\n{}", table.render(style));
+    }
+    said
+}
+
+fn refresh(cx: &mut Context) -> Ending {
+    let lists = routing::refresh(&cx.client.home, &view::path_variable())?;
+    let printed = cx.out.either(&lists, |style| {
+        if lists.is_empty() {
+            return "No installed harness can list its models.\n".into();
+        }
+        let mut table = Table::bare();
+        for Refreshed { runtime, models, error } in &lists {
+            let outcome = error.clone().unwrap_or_else(|| view::count(models.len(), "model"));
+            table.row([runtime.clone(), outcome].map(Into::into));
+        }
+        table.render(style)
+    });
+    if lists.iter().all(|list| list.error.is_none()) { printed } else { verdict(printed, 1) }
+}
+
+fn replay(file: &Path, cx: &mut Context) -> Ending {
+    let saved = read(file)?.text;
+    let saved: Decision =
+        serde_json::from_slice(saved.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&saved)).map_err(|cause| {
+            Error::usage(format!("{} is not a decision: {cause}", file.display()))
+                .hint("save one with `keeper models pick <role> --json`")
+        })?;
+    if !saved.replays() {
+        let error = Error::failed("its question now gets another answer");
+        return Err(error.hint("it was edited, or made by another version of Apiary").into());
+    }
+    cx.out.either(&saved, |style| words(style, &saved))
 }

@@ -2,6 +2,7 @@
 //!
 //! It reads a few small files for each decision, so an edit counts at once, and runs no program. Only [`refresh`] does.
 
+mod board;
 mod candidates;
 mod listed;
 
@@ -99,7 +100,7 @@ fn question(situation: &Situation, models: &Models, name: &str, role: &Role) -> 
     let paths: Vec<_> = [Some(project.as_os_str()), project.file_name()].into_iter().flatten().collect();
     let names: Vec<_> = paths.iter().filter_map(|path| path.to_str()).collect();
     let answered = models.relaxed(keyed, &names, now.try_into().unwrap_or(i64::MAX));
-    let class = role.needs.class.clone().unwrap_or_default();
+    let class = role.needs.class.as_ref().or_else(|| usual_type(playbook, name)).cloned().unwrap_or_default();
     Ok(Question {
         role: name.into(),
         key: format!("{}/{}", role.playbook, role.bare),
@@ -117,6 +118,14 @@ fn question(situation: &Situation, models: &Models, name: &str, role: &Role) -> 
         candidates: candidates::gather(situation, binding.map_or(&[], |binding| &binding.run))?,
         now,
         ..Question::default()
+    })
+}
+
+/// The first type that has a state of this role's.
+fn usual_type<'a>(playbook: &'a Playbook, role: &str) -> Option<&'a String> {
+    playbook.types.keys().find(|kind| {
+        let states = playbook.workflow_of(kind).into_iter().flat_map(|workflow| workflow.states.values());
+        states.flat_map(|state| &state.owner).any(|owner| owner.roles().iter().any(|name| name == role))
     })
 }
 

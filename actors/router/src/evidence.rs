@@ -43,7 +43,6 @@ pub struct Tally {
 #[derive(Clone, Debug, Default)]
 pub struct Evidence {
     roles: HashMap<String, Role>,
-    seen: usize,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -77,7 +76,6 @@ struct Item {
 impl Evidence {
     /// Trials come in the order in which they were judged.
     pub fn add(&mut self, Trial { item, role, class, run, tokens, accepted }: Trial) {
-        self.seen += 1;
         let Role { classes, appetites } = self.roles.entry(role.into()).or_default();
         let (used, tries) = appetites.entry(run.clone()).or_default();
         (*used, *tries) = (used.saturating_add(tokens), *tries + 1);
@@ -100,11 +98,6 @@ impl Evidence {
         if !accepted {
             item.rejections.push(run);
         }
-    }
-
-    /// How many trials it has been given.
-    pub fn seen(&self) -> usize {
-        self.seen
     }
 
     /// Whether any work of this role has been judged.

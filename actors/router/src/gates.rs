@@ -46,7 +46,7 @@ pub(crate) enum Mend {
     Do(String),
     AllowModel,
     AllowBilling,
-    /// With a line for its table in `runtimes.toml`.
+    /// With a line for its table of facts.
     Describe(String),
     Effort(Effort),
     Wait(Millis),

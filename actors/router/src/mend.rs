@@ -1,7 +1,8 @@
 //! Says why nothing can be picked, with the lines that would mend it.
 
 use crate::gates::{Loss, Mend};
-use crate::{Candidate, Question};
+use crate::terms::misses;
+use crate::{Availability, Candidate, Layer, Question};
 
 /// How many of the nearest misses are named.
 const NAMED: usize = 3;
@@ -23,7 +24,13 @@ pub(crate) fn explain(question: &Question, losses: &[(&Candidate, Loss)]) -> Str
     if last_left.len() > NAMED {
         why += &format!("\n  and {} more, which `keeper models pick {role}` lists", last_left.len() - NAMED);
     }
-    let hint = losses.iter().find_map(|(candidate, loss)| hint(question, candidate, &loss.mend));
+    // A candidate that fell earlier is worth mending only if it would not then fall at the need.
+    let has_hope = |(candidate, loss): &&(&Candidate, Loss)| {
+        let is_absent = matches!(candidate.availability, Availability::Absent { .. });
+        let may_meet = || misses(&question.needs.require, candidate, question).iter().all(|miss| miss.line.is_some());
+        loss.layer == first.layer || (!(is_absent && loss.layer == Layer::Binding) && may_meet())
+    };
+    let hint = losses.iter().filter(has_hope).find_map(|(candidate, loss)| hint(question, candidate, &loss.mend));
     let hint = hint.unwrap_or_else(|| {
         format!("add a runtime that does what {} cannot to runtimes.toml, or change Playbook.json", nearest.label())
     });

@@ -11,7 +11,7 @@ pub(crate) const INDEPENDENCE: &str = "not_same_publisher_as";
 pub(crate) struct Miss {
     pub(crate) term: &'static str,
     pub(crate) why: String,
-    /// The line of `runtimes.toml` that would supply the fact, if it is unknown.
+    /// The line of TOML that would supply the fact, if it is unknown.
     pub(crate) line: Option<String>,
 }
 

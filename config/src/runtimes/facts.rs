@@ -107,9 +107,6 @@ impl Facts {
 
     pub(super) fn read(model: &Field<'_>) -> Result<Facts, ConfigError> {
         let mut facts = Facts::default();
-        let word = |field: &Field<'_>, example| {
-            field.text(example).map(|text| Some(text.to_lowercase()).filter(|text| !text.is_empty()))
-        };
         for field in model.inner() {
             match field.key {
                 "publisher" => facts.publisher = word(&field, "\"anthropic\"")?,
@@ -139,6 +136,15 @@ impl Facts {
         }
         Ok(facts)
     }
+}
+
+/// `None` if it is empty. A slip here would pass for another publisher, and so for independence.
+fn word(field: &Field<'_>, example: &str) -> Result<Option<String>, ConfigError> {
+    let text = field.text(example)?.to_lowercase();
+    if !text.is_ascii() || text.ends_with(|c: char| !c.is_ascii_alphanumeric()) {
+        return Err(field.error("it must be ASCII, and end in a letter or digit", format!("write it like {example}")));
+    }
+    Ok(Some(text).filter(|text| !text.is_empty()))
 }
 
 fn number(field: &Field<'_>) -> Option<f64> {

@@ -6,6 +6,9 @@ use apiary_router::{Producer, Run, Trial};
 
 use super::{About, Evidence, independent_of};
 
+/// How many trials count, which bounds the time of a sum.
+const RECENT: usize = 4000;
+
 impl About {
     /// `id` and `role` are spelt as the board has them.
     pub fn of(board: &Board, id: &str, role: &str, now: Millis) -> About {
@@ -28,17 +31,13 @@ impl About {
 }
 
 impl Evidence {
+    /// Summed afresh, since a later judge can withdraw an acceptance. One sum serves every decision until the board
+    /// changes.
     pub fn of(board: &Board) -> Evidence {
-        let mut evidence = Evidence::default();
-        evidence.catch_up(board);
-        evidence
-    }
-
-    /// Adds the trials that the same board has gained since.
-    pub fn catch_up(&mut self, board: &Board) {
-        for trial in board.trials().get(self.0.seen()..).unwrap_or_default() {
+        let (mut evidence, trials) = (apiary_router::Evidence::default(), board.trials());
+        for trial in &trials[trials.len().saturating_sub(RECENT)..] {
             let model = trial.model.clone();
-            self.0.add(Trial {
+            evidence.add(Trial {
                 item: &trial.item,
                 role: &trial.role,
                 class: &trial.class,
@@ -47,5 +46,6 @@ impl Evidence {
                 accepted: trial.accepted,
             });
         }
+        Evidence(evidence)
     }
 }

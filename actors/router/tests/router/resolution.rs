@@ -113,6 +113,7 @@ fn independence_is_from_the_model_that_did_the_work_and_no_provenance_fails() {
 fn ask_waits_for_an_exception_or_a_standing_answer_and_only_if_one_would_help() {
     let question = reviewer("ask", bound(&["a/large"]));
     assert!(unmet(&question).ask && !unmet(&reviewer("ask", bound(&["c/none"]))).ask);
+    assert!(unmet(&question).why.ends_with("{ run = [\"a/large\", \"b/medium\"] }"));
     assert_eq!(picked(&Question { relaxed: true, ..question.clone() }), "a/large");
     assert!(unmet(&Question { answered: vec!["local".into()], ..question.clone() }).ask);
     assert_eq!(picked(&Question { answered: vec!["not_same_publisher_as".into()], ..question }), "a/large");
