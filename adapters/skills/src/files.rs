@@ -51,7 +51,7 @@ impl Files {
                 seen += 1;
                 let unreadable = |cause: io::Error| files.unreadable(&path, &cause);
                 let about = entry.metadata().map_err(unreadable)?;
-                if seen > 2 * MOST_FILES {
+                if seen > DEEPEST * MOST_FILES {
                     return Err(files.too_large());
                 } else if name.to_str().is_none() {
                     return Err(files.error(&path, "its name is not UTF-8", "rename it"));

@@ -25,7 +25,11 @@ pub(crate) fn read(text: &str, place: &str) -> Result<Front, Error> {
     }
     let pairs = top_level(&yaml).map_err(|error| {
         let (place, problem) = (format!("{place}:{}", error.marker().line() + 1), error.info());
-        Error::invalid(place, format!("this is not valid YAML: {problem}"), "put a text with `: ` or `#` in quotes")
+        Error::invalid(
+            place,
+            format!("this is not valid YAML: {problem}"),
+            "put a text with `: ` or `#` in quotes, and use plain spaces",
+        )
     })?;
     let text_of = |key: &str| {
         let found = pairs.iter().find(|(name, _)| name.eq_ignore_ascii_case(key));

@@ -122,7 +122,7 @@ impl Run<'_> {
 
     /// Keeps a pin, and fetches its commit if the store lacks its files.
     fn restore(&mut self, entry: &Entry, name: &str, pin: &Pin) -> Result<(), Error> {
-        if store::get(self.home, &pin.content).is_none() {
+        if store::get(self.home, &pin.content).is_none_or(|(_, package)| package.front.name != name) {
             let (_, commit, directory) = pin.in_git().ok_or_else(|| has_changed(name, &pin.from))?;
             let (package, _) = self.source(&entry.origin, Some(commit))?.skill(directory)?;
             if package.digest != pin.content || package.front.name != name {

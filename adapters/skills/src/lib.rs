@@ -55,7 +55,10 @@ impl Error {
             true => "docs/skills.md describes the file",
             false => "JSON has no comments and no comma after the last item, and its quotes and spaces are plain",
         };
-        Error::invalid(place, error.to_string(), hint)
+        // A misplaced text may be an address with a token in it.
+        let said = error.to_string();
+        let around = said.split_once("string \"").and_then(|(before, rest)| Some((before, rest.rsplit_once('"')?.1)));
+        Error::invalid(place, around.map_or(said.clone(), |(before, after)| format!("{before}a text{after}")), hint)
     }
 }
 

@@ -146,8 +146,8 @@ impl Network {
         }
         let was = self.proxy.as_ref().map_or(DIRECT, |proxy| &proxy.endpoint);
         Err(Fault::Drift.error(
-            format!("the network {} has changed since this session started on it, as {was}", self.name),
-            "restore it in network.toml and resume the session, or start a new one",
+            format!("the network {} has changed since a session started on it, as {was}", self.name),
+            "restore it in network.toml, then resume or restart that session; or stop it and start a new one",
         ))
     }
 }

@@ -23,13 +23,23 @@ pub(super) struct Context {
 }
 
 pub(super) async fn choose(call: &Call<'_>, terms: &Terms, body: &Body, cwd: &Path) -> Result<Context, Error> {
-    let profile = profile(call, terms.profile.as_deref(), body, cwd).await?;
+    let mut profile = profile(call, terms.profile.as_deref(), body, cwd).await?;
     let chosen = network(call, terms, body, cwd, &profile).map_err(of_network)?;
     let (network, networks) = chosen.map(|Chosen { network, holds }| (network, holds)).unzip();
     if let Some(network) = network.clone().filter(|_| !terms.dry_run) {
         tokio::task::spawn_blocking(move || network.probe()).await.map_err(Error::failed)?.map_err(of_network)?;
     }
+    profile.servers = profile.servers.iter().map(|server| routed(server, network.as_ref())).collect();
     Ok(Context { profile, network, networks })
+}
+
+/// Some harnesses start a server with none of their own variables, and it would then connect directly.
+fn routed(server: &Server, network: Option<&Network>) -> Server {
+    let mut server = server.clone();
+    if let (Transport::Stdio { env, .. }, Some(network)) = (&mut server.transport, network) {
+        network.apply(env);
+    }
+    server
 }
 
 async fn profile(call: &Call<'_>, asked: Option<&str>, body: &Body, cwd: &Path) -> Result<Profile, Error> {
@@ -65,7 +75,7 @@ fn may_give(parent: Option<&Spec>, environment: &Environment, profile: &str, ser
     if let Some(parent) = parent
         && !parent.grant.opens(&[keys::WRITE])
         && !parent.grant.withheld().iter().any(|key| key == keys::WRITE)
-        && !parent.profile.servers.contains(server)
+        && !parent.profile.servers.contains(&routed(server, parent.network.as_ref()))
     {
         return Err(Error::refused(format!(
             "{} has neither the key write nor {what}, so it cannot give that",
@@ -120,7 +130,13 @@ fn network(
         Transport::Stdio { env, .. } => Some(env.keys()),
         Transport::Http { .. } => None,
     });
-    match terms.env.iter().chain(set_for_servers.flatten()).find(|name| is_proxy_variable(name)) {
+    match terms
+        .env
+        .iter()
+        .chain(profile.variables())
+        .chain(set_for_servers.flatten())
+        .find(|name| is_proxy_variable(name))
+    {
         Some(name) => Err(Fault::Conflict.error(
             format!("the network {} decides {name}, and `--env` or the profile sets it too", network.name),
             "leave that variable out",
