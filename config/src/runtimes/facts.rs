@@ -113,10 +113,8 @@ impl Facts {
                 "family" => facts.family = word(&field, "\"qwen\"")?,
                 "context_window_tokens" | "context_window" => facts.context_window = Some(count(&field)?),
                 "efforts" => facts.efforts = Some(efforts(&field)?),
-                "effort_support" => {
-                    if field.choice(&["none", "required", "optional"])? == "none" {
-                        facts.efforts = Some(Vec::new());
-                    }
+                "effort_support" if field.choice(&["none", "required", "optional"])? == "none" => {
+                    facts.efforts = Some(Vec::new());
                 }
                 "reasoning" => facts.reasoning = Some(field.item.as_bool().ok_or_else(|| field.mistyped("true"))?),
                 "capabilities" => {
