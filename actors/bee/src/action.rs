@@ -45,7 +45,8 @@ impl<S: State> Action<S> {
         Action { card, body, repeatable: false, spawning: false, locks: Vec::new(), when: None, available: None }
     }
 
-    /// Replaces the [schema](Card::schema) of its arguments, for an action that learns it at run time and takes a [`Value`].
+    /// Replaces the [schema](Card::schema) of its arguments, for an action that learns it at run time and takes a
+    /// [`Value`].
     pub fn schema(mut self, schema: Value) -> Action<S> {
         self.card.schema = Arc::new(schema);
         self

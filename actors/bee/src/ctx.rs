@@ -40,7 +40,8 @@ impl Deed {
 
 /// An action's hold on its bee, in a cell whose state is `S`.
 ///
-/// [`set`](Self::set), [`done`](Self::done) and [`resolve`](Self::resolve) return `Ok(())`, so an action can end with one.
+/// [`set`](Self::set), [`done`](Self::done) and [`resolve`](Self::resolve) return `Ok(())`, so an action can end with
+/// one.
 #[derive(Clone)]
 pub struct Ctx<S> {
     deed: Arc<Deed>,
@@ -107,9 +108,9 @@ impl<S: State> Ctx<S> {
 
     /// A child in `cell`. Await it for its result, or give several to [`all`](crate::all).
     ///
-    /// After a crash, an action that has spawned is run again from its start, and its spawns find the same children. So it
-    /// must make these calls in the same order, and all else that it does must be safe to repeat. A child that is still
-    /// at work when the action ends is ended too.
+    /// After a crash, an action that has spawned is run again from its start, and its spawns find the same children. So
+    /// it must make these calls in the same order, and all else that it does must be safe to repeat. A child that is
+    /// still at work when the action ends is ended too.
     pub fn spawn<T: State, I: Serialize>(&self, cell: &Cell<T, I>, input: I, goal: impl Into<String>) -> Spawn {
         self.spawn_in(cell.room(), input, goal.into())
     }

@@ -16,8 +16,9 @@ pub(crate) const SCOUT: &str = "scout";
 const AT_ONCE: usize = 1000;
 
 impl<S: State, I> Cell<S, I> {
-    /// Offers `dispatch`, whose arguments are one `T`, and `dispatch_all`, which takes a list of them as `tasks` and runs
-    /// them in parallel. `child` makes each into a spawn and does nothing else. A bee that may have no children sees neither.
+    /// Offers `dispatch`, whose arguments are one `T`, and `dispatch_all`, which takes a list of them as `tasks` and
+    /// runs them in parallel. `child` makes each into a spawn and does nothing else. A bee that may have no children
+    /// sees neither.
     pub fn dispatches<T>(self, child: impl Fn(T, &Ctx<S>) -> Result<Spawn, Fault> + Send + Sync + 'static) -> Self
     where
         T: DeserializeOwned + JsonSchema + Send + 'static,

@@ -30,8 +30,8 @@ pub trait Host: Send + Sync + 'static {
         Box::pin(async { Ok(()) })
     }
 
-    /// Told once a decision or a bad reply is synced, and before any action. `total` is all that this bee's own mind has
-    /// used, so a call that a crash cut off is made good by the next.
+    /// Told once a decision or a bad reply is synced, and before any action. `total` is all that this bee's own mind
+    /// has used, so a call that a crash cut off is made good by the next.
     fn spent<'a>(&'a self, bee: &'a BeeId, usage: Usage, total: Usage) -> Pending<'a, ()> {
         Box::pin(async {})
     }

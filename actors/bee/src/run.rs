@@ -69,9 +69,8 @@ impl Run {
     ///
     /// | Lane | The bee reads it |
     /// |---|---|
-    /// | `Interrupt` | at once: the decision or action in hand is dropped, and the children that it waits for are ended |
-    /// | `Steer` | at its next decision |
-    /// | `NextTurn` | when it resolves |
+    /// | `Interrupt` | at once: the decision or action in hand is dropped, and the children that it waits for are ended
+    /// | | `Steer` | at its next decision | | `NextTurn` | when it resolves |
     ///
     /// A bee that resolves with mail unread goes on instead.
     pub async fn mail(&self, lane: Lane, mail: impl Into<Mail>) -> Result<(), Error> {
@@ -103,8 +102,8 @@ impl Run {
         address.call(lane, |reply| Message::News(fact, reply)).await.map_err(|_| absent())?
     }
 
-    /// Pauses in order: decisions under way are dropped, and actions finish or come to wait for a child. It returns when
-    /// that is so and all is synced. A run that is then dropped goes on from its journal with no outcome unknown.
+    /// Pauses in order: decisions under way are dropped, and actions finish or come to wait for a child. It returns
+    /// when that is so and all is synced. A run that is then dropped goes on from its journal with no outcome unknown.
     pub async fn park(&self) -> Result<(), Error> {
         self.pause(Mode::Parked).await
     }

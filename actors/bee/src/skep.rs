@@ -43,7 +43,8 @@ impl Skep {
         skep.bee_types(&[(SCOUT, &["read"]), ("worker", &["read", "write"])])
     }
 
-    /// Lets the queen dispatch bees into `cell`, which they enter with `input`. They are scouts unless she says otherwise.
+    /// Lets the queen dispatch bees into `cell`, which they enter with `input`. They are scouts unless she says
+    /// otherwise.
     pub fn cell<S: State, I: Serialize>(self, cell: &Cell<S, I>, input: I) -> Skep {
         self.cell_as(cell, input, SCOUT)
     }

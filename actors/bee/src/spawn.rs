@@ -14,8 +14,8 @@ use crate::{Ask, BeeId, Birth, Error, Event, Finish, Mind, Outcome, Pending, Ref
 
 /// A child that is yet to start. By default it has its parent's keys and mind.
 ///
-/// Awaiting it gives its result, which is `failed` if it failed; an error means that it does not exist. While the parent's
-/// fan-out is used up, it waits its turn.
+/// Awaiting it gives its result, which is `failed` if it failed; an error means that it does not exist. While the
+/// parent's fan-out is used up, it waits its turn.
 #[must_use = "a child starts when it is awaited"]
 pub struct Spawn {
     deed: Arc<Deed>,

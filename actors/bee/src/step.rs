@@ -14,7 +14,7 @@ use crate::cell::Visit;
 use crate::colony::{Colony, Mode};
 use crate::ctx::{Deed, Effects};
 use crate::journal::{Fact, NESTING, nests_within};
-use crate::life::Intent;
+use crate::life::{Intent, Life};
 use crate::{Decision, Error, Event, MindError, Note, Outcome, Recovery, Turn, View};
 
 /// The bad reply, in a row, that blocks a bee.
@@ -96,11 +96,12 @@ impl Worker {
         heard: u32,
         work: impl Future<Output = T>,
     ) -> Result<T, Cut> {
+        let is_interrupted = |life: &Life| life.alarm > heard || life.result.is_some();
         tokio::select! {
             biased;
             done = work => Ok(done),
             () = self.colony.until(|mode| ends(mode).then_some(())) => Err(Cut::Paused),
-            () = self.bee.until(|life| (life.alarm > heard || life.result.is_some()).then_some(())) => Err(Cut::Interrupted),
+            () = self.bee.until(|life| is_interrupted(life).then_some(())) => Err(Cut::Interrupted),
         }
     }
 

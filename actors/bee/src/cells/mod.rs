@@ -114,8 +114,8 @@ impl Workspace {
         Ok(Workspace { root: Arc::new(Root::open(root.as_ref())?), commands: None })
     }
 
-    /// Offers `run`. A command gets no input, and the first and last 4 KB of its output become a note. Its process group
-    /// is killed when it ends, at `timeout`, and when the action is dropped; but not if this process is killed.
+    /// Offers `run`. A command gets no input, and the first and last 4 KB of its output become a note. Its process
+    /// group is killed when it ends, at `timeout`, and when the action is dropped; but not if this process is killed.
     pub fn commands(
         mut self,
         timeout: Duration,

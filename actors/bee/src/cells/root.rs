@@ -100,7 +100,8 @@ impl Root {
         }
     }
 
-    /// Replaces the file whole, so that a crash leaves the old text or the new, and a hard link to it is not written through.
+    /// Replaces the file whole, so that a crash leaves the old text or the new, and a hard link to it is not written
+    /// through.
     pub(super) fn edit(&self, given: &str, old: &str, new: &str, grant: &Grant) -> Result<(), Fault> {
         let _editing = lock(&self.editing);
         let (dir, path) = self.writable(given, grant)?;

@@ -34,16 +34,16 @@ struct Tail {
 }
 
 impl FileJournal {
-    /// Opens the journal at `path`, or creates it for its owner alone. The error is [`ErrorKind::WouldBlock`] if another
-    /// run has it open.
+    /// Opens the journal at `path`, or creates it for its owner alone. The error is [`ErrorKind::WouldBlock`] if
+    /// another run has it open.
     pub fn open(path: impl AsRef<Path>) -> io::Result<FileJournal> {
         let path = path.as_ref();
         let file = take(path).map_err(|error| about(path, &error))?;
         Ok(FileJournal { path: path.into(), file: Arc::new(file), tail: Mutex::default(), synced: 0.into() })
     }
 
-    /// The whole records in the journal at `path`, which a run may be writing. [`Bee::from_records`](crate::Bee::from_records)
-    /// makes a tree of them.
+    /// The whole records in the journal at `path`, which a run may be writing.
+    /// [`Bee::from_records`](crate::Bee::from_records) makes a tree of them.
     pub fn peek(path: impl AsRef<Path>) -> io::Result<Vec<Record>> {
         let path = path.as_ref();
         std::fs::read(path).and_then(|bytes| parse(&bytes)).map_err(|error| about(path, &error))
@@ -81,7 +81,8 @@ fn take(path: &Path) -> io::Result<File> {
 /// The lines before a torn tail. JSON has no zero byte, so one marks a block that never reached the disk.
 fn whole(bytes: &[u8]) -> io::Result<&[u8]> {
     let written = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
-    if !written.starts_with(HEADER) && !(HEADER.starts_with(written) && bytes.len() <= HEADER.len()) {
+    let torn_header = HEADER.starts_with(written) && bytes.len() <= HEADER.len();
+    if !written.starts_with(HEADER) && !torn_header {
         return Err(io::Error::new(
             ErrorKind::InvalidData,
             "it is no journal that this version reads; name another file",

@@ -1,7 +1,7 @@
 //! Where a run is written down, so that it can go on after a crash.
 //!
-//! A journal is one ordered list of [`Record`]s for one run. The run is what they add up to, and any prefix of them is a
-//! run that can go on.
+//! A journal is one ordered list of [`Record`]s for one run. The run is what they add up to, and any prefix of them is
+//! a run that can go on.
 
 mod file;
 
