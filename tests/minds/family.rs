@@ -115,8 +115,8 @@ fn the_whole_tree_shares_one_allowance_of_decisions_which_outlives_the_node() {
 
 #[test]
 fn an_ancestors_budget_of_tokens_pauses_the_tree() {
-    let (model, rig) = restless("", &["--budget", "1000"]);
+    let (model, rig) = restless("", &["--budget", "10000"]);
     rig.wait("drone", State::Paused);
     assert!(shown(&model, "drone", "Wrap up now").contains("budget of queen"));
-    assert!((1000..1500).contains(&rig.json::<CombCell>(&["comb", "queen"]).budget_used));
+    assert!((10_000..11_000).contains(&rig.json::<CombCell>(&["comb", "queen"]).budget_used));
 }

@@ -41,7 +41,7 @@ fn a_rate_limit_a_hang_and_a_bad_reply_are_each_tried_again() {
         }
     });
     let rig = rig(&model);
-    rig.configure("keeper.toml", "decision_timeout = \"2s\"");
+    rig.configure("keeper.toml", "decision_timeout = \"3s\"");
     MINDS.iter().for_each(|runtime| drop(rig.spawn(runtime, runtime, &["--goal", "Persist."])));
     for name in MINDS {
         succeeds(&rig, name, "at last");

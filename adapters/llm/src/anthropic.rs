@@ -30,8 +30,9 @@ pub(crate) fn body(endpoint: &Endpoint, question: &Question, system: &str, form:
             body["tool_choice"] = json!({ "type": "auto", "disable_parallel_tool_use": true });
         }
         Form::Schema => {
-            body["output_config"]["format"] =
-                json!({ "type": "json_schema", "schema": choice::schema(question.actions) });
+            let mut schema = choice::schema(question.actions);
+            simplify(&mut schema);
+            body["output_config"]["format"] = json!({ "type": "json_schema", "schema": schema });
         }
         Form::Text => {}
     }
@@ -39,6 +40,28 @@ pub(crate) fn body(endpoint: &Endpoint, question: &Question, system: &str, form:
         body["output_config"]["effort"] = json!(effort);
     }
     body
+}
+
+/// Its grammar refuses bounds, most formats and open objects, and takes only a few fields that may be null.
+fn simplify(schema: &mut Value) {
+    let Some(keywords) = schema.as_object_mut() else { return };
+    keywords
+        .retain(|key, _| ["type", "enum", "description", "items", "properties", "required", "anyOf"].contains(&&**key));
+    for (key, value) in keywords.iter_mut() {
+        match (&**key, value) {
+            ("type", Value::Array(types)) if types.len() > 1 => types.retain(|kind| kind != "null"),
+            ("items", items) => simplify(items),
+            ("anyOf", Value::Array(alternatives)) => alternatives.iter_mut().for_each(simplify),
+            ("properties", Value::Object(fields)) => fields.values_mut().for_each(simplify),
+            _ => {}
+        }
+    }
+    if let [only] = list(&schema["type"]) {
+        schema["type"] = only.clone();
+    }
+    if schema["type"] == "object" {
+        schema["additionalProperties"] = json!(false);
+    }
 }
 
 pub(crate) fn read(body: &Value) -> Option<Reply> {
@@ -56,4 +79,21 @@ pub(crate) fn read(body: &Value) -> Option<Reply> {
             output: count(&usage["output_tokens"]),
         },
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_schema_loses_what_the_grammar_refuses_and_keeps_fields_of_any_name() {
+        let page = json!({ "type": ["integer", "null"], "format": "uint", "minimum": 0 });
+        let mut schema = json!({ "anyOf": [{ "type": "object", "properties": { "minimum": page } }] });
+        simplify(&mut schema);
+        let properties = json!({ "minimum": { "type": "integer" } });
+        assert_eq!(
+            schema,
+            json!({ "anyOf": [{ "type": "object", "properties": properties, "additionalProperties": false }] })
+        );
+    }
 }

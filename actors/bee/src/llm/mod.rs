@@ -15,6 +15,7 @@
 use apiary_llm::{Action, Answer, Client, Question};
 pub use apiary_llm::{Api, Endpoint, Error, ErrorKind, Form};
 
+use crate::action::RESOLVE;
 use crate::{Card, Decision, Mind, MindError, Turn, Usage};
 
 const SYSTEM: &str = "You work towards a goal, one action at a time. Each message is all that you know: where you are, \
@@ -57,13 +58,17 @@ impl LlmMind {
     }
 }
 
+fn offer(Card { name, describe, schema, .. }: &Card) -> Action {
+    let mut schema = (**schema).clone();
+    if &**name == RESOLVE {
+        // An empty summary is refused, and a small model writes one unless its grammar forbids that.
+        schema["properties"]["summary"]["minLength"] = 1.into();
+    }
+    Action { name: name.to_string(), description: describe.to_string(), schema }
+}
+
 impl Mind for LlmMind {
     async fn decide(&self, turn: &Turn) -> Result<Decision, MindError> {
-        let offer = |Card { name, describe, schema, .. }: &Card| Action {
-            name: name.to_string(),
-            description: describe.to_string(),
-            schema: (**schema).clone(),
-        };
         let actions: Vec<_> = turn.actions.iter().filter(|card| card.unavailable.is_none()).map(offer).collect();
         let question = Question { system: &self.system, view: &turn.text(), actions: &actions };
         let Answer { choice, said, usage } =
