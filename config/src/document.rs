@@ -1,4 +1,4 @@
-//! A TOML file of the home, and errors that point at a line of it.
+//! A file that a person writes, as text or as a table, and errors that point at a line of it.
 //!
 //! An error made here never quotes the file, since a line that is wrong may hold a secret.
 
@@ -45,7 +45,7 @@ impl Document {
         Document::parse(path, table.to_string(), false).map(Some)
     }
 
-    fn parse(path: PathBuf, text: String, has_lines: bool) -> Result<Document, ConfigError> {
+    pub(crate) fn parse(path: PathBuf, text: String, has_lines: bool) -> Result<Document, ConfigError> {
         let toml = ImDocument::parse(text.clone()).map_err(|error| {
             let problem = format!("this is not valid TOML: {}", error.message().trim().replace('\n', ", "));
             let offset = error.span().map(|span| span.start);
@@ -90,6 +90,12 @@ fn as_toml(json: &serde_json::Value) -> Option<Value> {
         Json::Array(items) => items.iter().filter_map(as_toml).collect(),
         Json::Object(map) => map.iter().filter_map(|(key, value)| Some((key.as_str(), as_toml(value)?))).collect(),
     })
+}
+
+/// The nearest folder, from `dir` upwards, that has this file. The search ends at the top of a repository.
+pub fn folder_with<'a>(file: &str, dir: &'a Path) -> Option<&'a Path> {
+    let has = |dir: &Path, name: &str| dir.join(name).symlink_metadata().is_ok();
+    dir.ancestors().find(|dir| has(dir, file) || has(dir, ".git")).filter(|dir| has(dir, file))
 }
 
 /// A person's file of up to 1 MiB, as [`decode`] gives it. `None` if there is no such file.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::path::Path;
 
-use apiary_config::profile::read_text;
+use apiary_config::profile::{folder_with, read_text};
 use apiary_git::Revision;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -15,10 +15,9 @@ use crate::{Error, names};
 pub const SKILLFILE: &str = "Skillfile.json";
 pub(crate) const MOST_SKILLS: usize = 256;
 
-/// The nearest folder, from `dir` upwards, that has a Skillfile. The search ends at the top of a repository.
+/// The nearest folder, from `dir` upwards, that has a Skillfile.
 pub fn project_of(dir: &Path) -> Option<&Path> {
-    let has = |dir: &Path, name: &str| dir.join(name).symlink_metadata().is_ok();
-    dir.ancestors().find(|dir| has(dir, SKILLFILE) || has(dir, ".git")).filter(|dir| has(dir, SKILLFILE))
+    folder_with(SKILLFILE, dir)
 }
 
 #[derive(Debug, Serialize)]

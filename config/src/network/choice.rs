@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::{Fault, Network, Networks};
 use crate::ConfigError;
-use crate::document::read_text;
+use crate::document::{folder_with, read_text};
 
 const PROJECT_FILE: &str = "task-board.config.json";
 
@@ -90,10 +90,8 @@ pub(super) fn short(name: &str) -> &str {
     &name[..name.floor_char_boundary(64)]
 }
 
-/// From the nearest file at or above `cwd`, within its repository.
 fn project_default(cwd: &Path) -> Result<Option<String>, ConfigError> {
-    let has = |dir: &Path, name: &str| dir.join(name).symlink_metadata().is_ok();
-    let Some(dir) = cwd.ancestors().find(|dir| has(dir, PROJECT_FILE) || has(dir, ".git")) else { return Ok(None) };
+    let Some(dir) = folder_with(PROJECT_FILE, cwd) else { return Ok(None) };
     let path = dir.join(PROJECT_FILE);
     let Some(text) = read_text(&path)? else { return Ok(None) };
     let invalid = |problem: String| ConfigError::Invalid {

@@ -10,7 +10,7 @@ pub use folder::{DEFAULT, Folder};
 use serde::{Deserialize, Serialize};
 pub use servers::is_variable;
 
-pub use crate::document::{decode, read_text};
+pub use crate::document::{decode, folder_with, read_text};
 
 /// A session keeps its own copy. The default is empty.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
