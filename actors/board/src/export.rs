@@ -136,17 +136,10 @@ impl Board {
 pub fn import(read: impl Fn(&str) -> io::Result<Vec<u8>>, items: &[String]) -> Result<Vec<Operation>, Error> {
     let text = |path: &str| {
         let bytes = read(path).map_err(|error| Error::usage(format!("cannot read {path}: {error}")).hint(RESTORE))?;
-        let utf16 = bytes.starts_with(&[0xff, 0xfe]) || bytes.starts_with(&[0xfe, 0xff]) || bytes.contains(&0);
-        let damaged = |bad: usize, bytes: &[u8]| {
-            let line = bytes[..bad].iter().filter(|&&byte| byte == b'\n').count() + 1;
-            let what = if utf16 { "it looks like UTF-16, and must be UTF-8" } else { "this is not UTF-8" };
-            Error::usage(format!("{path}:{line}: {what}")).hint(RESTORE)
-        };
-        match String::from_utf8(bytes) {
-            Ok(text) if text.as_bytes().iter().take(2).any(|&byte| byte == 0) => Err(damaged(0, &[])),
-            Ok(text) => Ok(text),
-            Err(error) => Err(damaged(error.utf8_error().valid_up_to(), error.as_bytes())),
-        }
+        String::from_utf8(bytes).map_err(|error| {
+            let before = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+            flaw(path, before.split(|&byte| byte == b'\n').count(), "this is damaged, or was not saved as UTF-8")
+        })
     };
     let (log, manifest) = (text(LOG)?, text(MANIFEST)?);
     let operations = read_log(&log)?;

@@ -258,7 +258,10 @@ impl Ledger {
                 record.state = names.of(to);
                 tell(Kind::Migrated, to);
             }
-            Title(text) => record.title = text.as_str().into(),
+            Title(text) => {
+                let old = std::mem::replace(&mut record.title, text.as_str().into());
+                record.round_mut().title_on_entry.get_or_insert(old);
+            }
             Description(text) => record.description = text.as_str().into(),
             Field(name, value) => {
                 let old =

@@ -109,7 +109,7 @@ impl Board {
         self.ledger.ended_runs.contains(run)
     }
 
-    /// What a tool reads on its standard input, with the fields as they were on entry. Null for an unknown item.
+    /// What a tool reads on its standard input, with title and fields as they were on entry. Null for an unknown item.
     pub fn tool_input(&self, id: &str) -> Value {
         let Ok(n) = self.find(id) else { return Value::Null };
         let (id, record) = (self.id(n), self.get(n));
@@ -123,7 +123,7 @@ impl Board {
         json!({
             "id": id,
             "type": record.kind,
-            "title": record.title,
+            "title": record.round().title_on_entry.as_ref().unwrap_or(&record.title),
             "state": record.state,
             "fields": fields,
             "playbook": self.rules.types.get(&*record.kind).map(|kind| &kind.playbook),

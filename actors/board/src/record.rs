@@ -67,6 +67,7 @@ pub(crate) struct Round {
     pub signals: Vec<String>,
     /// What the fields that have changed since were on entry.
     pub on_entry: BTreeMap<String, Value>,
+    pub title_on_entry: Option<Box<str>>,
     pub held: Option<String>,
     pub degraded: Option<String>,
     pub ran: bool,

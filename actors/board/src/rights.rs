@@ -78,6 +78,19 @@ impl Board {
         lent.ok_or_else(|| self.not_its_own(own, n))
     }
 
+    /// Whether the playbook of one item may write this estimate of another: its own, or through a slot's `writes`.
+    pub(crate) fn is_leased(&self, own: No, n: No, estimate: &str) -> bool {
+        let [ours, theirs] = [own, n].map(|n| self.rules.types.get(&*self.get(n).kind));
+        let Some((ours, theirs)) = ours.zip(theirs) else { return false };
+        // A misspelt name is let through, to be refused with a suggestion.
+        let Ok((estimate, _)) = theirs.estimate(estimate) else { return true };
+        let mut slots = self.rules.slots.values().filter(|slot| slot.playbook == ours.playbook);
+        ours.playbook == theirs.playbook
+            || slots.any(|slot| {
+                slot.bound.as_deref() == Some(&*self.get(n).kind) && slot.writes_estimates.contains(estimate)
+            })
+    }
+
     /// The actor as the taker of a manual exit, if it may take one.
     pub(crate) fn mover<'r>(&self, actor: &Actor, n: No, place: Place<'r>) -> Result<Mover<'r>, Error> {
         let (record, rules): (_, &'r Playbook) = (self.get(n), place.rules);

@@ -124,7 +124,7 @@ impl Walker {
             place.exits().enumerate().filter(|(_, edge)| plays(edge) && !overrides && (gives_up || !edge.wildcard))
         {
             let visits = board.ledger.entries(n).filter(|line| *line.text == *edge.to).count() as f64;
-            let abandons = board.route(n, place, edge, Mover::KERNEL).abandons();
+            let abandons = !edge.wildcard && board.route(n, place, edge, Mover::KERNEL).abandons();
             let weight = if abandons { 0.1 } else { 1.0 } / (1.0 + visits).powi(2);
             // The least of these exponential draws falls to each exit in proportion to its weight.
             weighed.push((-(1.0 - self.rng.f64()).ln() / weight, at));

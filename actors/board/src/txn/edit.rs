@@ -234,7 +234,9 @@ impl<'a> Txn<'a> {
             }
             Reach::Work => own == n || !evidence,
             Reach::Members => !more && set.estimates.is_empty(),
-            Reach::Estimates => !more && set.members.is_empty(),
+            Reach::Estimates => {
+                !more && set.members.is_empty() && set.estimates.keys().all(|name| self.board.is_leased(own, n, name))
+            }
         };
         if allowed { Ok(()) } else { Err(self.board.not_its_own(own, n)) }
     }

@@ -210,7 +210,7 @@ impl<'a> Txn<'a> {
             let Some(place) = self.get(n).place(self.rules) else { continue };
             match summary {
                 None => self.count_try(n, result, ""),
-                Some(_) if self.wait_for_room(n, place) => {}
+                Some(_) if self.board.index.is_blocked(n) || self.wait_for_room(n, place) => {}
                 Some(_) if self.board.has_prospects(n, place) => self.follow(n, Change::Rests(true)),
                 Some(said) => {
                     let why = format!("the queen left it in {}, and nothing else can move it: {said}", place.name);
