@@ -35,7 +35,7 @@ pub fn skill(name: &str) -> Option<Vec<(&'static str, &'static str, bool)>> {
 }
 
 /// The Playbook.json of a new hive: it extends the template, binds its groups to the local operator, and enables its
-/// tools, schedules and spawns. A template's `x-starter` gives the `uses` and `bind` that fill its slots; they are left
+/// tools, schedules and spawns. A template's `x-starter` gives the `uses`, `bind` and `entities` for its slots, left
 /// out if they do not load here.
 pub fn starter(template: &str, source: &dyn Source) -> Result<String, String> {
     let template = template.trim().to_lowercase();
@@ -51,7 +51,7 @@ pub fn starter(template: &str, source: &dyn Source) -> Result<String, String> {
 fn project(template: &str, partners: &Value, source: &dyn Source) -> Result<String, String> {
     let mut members =
         vec![("$schema", json!("playbook-v1.schema.json")), ("schema_version", json!(1)), ("extends", json!(template))];
-    members.extend(["uses", "bind"].into_iter().filter_map(|key| Some((key, partners.get(key)?.clone()))));
+    members.extend(["uses", "bind", "entities"].into_iter().filter_map(|key| Some((key, partners.get(key)?.clone()))));
     // Read as a template first, since it binds nothing yet.
     let draft = [&members[..], &[("name", json!(template))]].concat();
     let book = loaded(&format!("{template}{TEMPLATE_SUFFIX}"), &draft, source)?;
