@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::actions::Confinement;
 use crate::{Millis, Session, State};
 
 /// Bytes of `about`, which is more than a row has room for.
@@ -36,6 +37,8 @@ pub struct Brief {
     #[serde(default, skip_serializing_if = "is_default")]
     pub unconfined: bool,
     #[serde(default, skip_serializing_if = "is_default")]
+    pub confinement: Option<Confinement>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub restarts: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     pub unread: u64,
@@ -69,6 +72,7 @@ impl From<&Session> for Brief {
                 (None, _) => String::new(),
             },
             unconfined: session.unconfined,
+            confinement: session.confinement,
             restarts: session.restarts,
             unread: session.unread,
             tokens: session.usage.charge(),

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::actions::Confinement;
 use crate::{Id, Millis};
 
 crate::words! {
@@ -112,6 +113,8 @@ pub struct Session {
     /// Null is unmanaged: it keeps the proxy variables of whoever started it.
     pub network: Option<String>,
     pub unconfined: bool,
+    /// Null from a node that has no sandbox.
+    pub confinement: Option<Confinement>,
     /// Times that its program was started again under the restart policy or by `session restart`.
     pub restarts: u32,
     /// Of the last run; 128 plus the number for a signal.

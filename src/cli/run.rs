@@ -1,6 +1,6 @@
 //! `keeper run`: a program in a terminal that outlives yours.
 
-use apiary_protocol::actions::{Run, Spawned};
+use apiary_protocol::actions::{Confinement, Run, Spawned, Terms};
 use apiary_protocol::{Error, Session, State};
 use rustix::stdio::{stdin, stdout};
 use rustix::termios::{isatty, tcgetwinsize};
@@ -22,18 +22,28 @@ pub(super) struct Args {
     /// Print the session's name and return, as it does when there is no terminal
     #[arg(short, long)]
     detach: bool,
+    /// Put it in the sandbox, as an agent is. What a session starts is always in one
+    #[arg(long, conflicts_with = "unconfined")]
+    sandbox: bool,
     #[command(flatten)]
     terms: TermsArgs,
 }
 
-pub(super) fn run(Args { runtime, argv, detach, terms }: Args, cx: &mut Context) -> Ending {
-    let attaches = !detach && !cx.out.json && isatty(stdin()) && isatty(stdout());
+pub(super) fn run(Args { runtime, argv, detach, sandbox, terms }: Args, cx: &mut Context) -> Ending {
+    let can_attach = isatty(stdin()) && isatty(stdout()) && cx.client.custody.sandboxed_as().is_none();
+    let attaches = can_attach && !detach && !cx.out.json;
     // Read first, so that a bad settings file starts nothing.
     let options = attaches.then(|| attach::options(cx, false)).transpose()?;
     let size = tcgetwinsize(stdout()).ok().map(|size| (size.ws_col, size.ws_row));
     let size = size.filter(|&(columns, rows)| columns > 0 && rows > 0);
 
-    match (cx.client.call(&Run { runtime, argv, size, terms: terms.read()? })?, options) {
+    let terms = Terms { sandbox, ..terms.read()? };
+    let is_narrowed = terms.keys.is_some() || !terms.withhold.is_empty() || terms.bee_type.is_some();
+    let spawned = cx.client.call(&Run { runtime, argv, size, terms })?;
+    if is_narrowed && matches!(&spawned, Spawned::Session(new) if new.confinement == Some(Confinement::None)) {
+        cx.out.note(|_| "Without --sandbox, its keys bind only its calls to the node.\n".into());
+    }
+    match (spawned, options) {
         (Spawned::Plan(plan), _) => cx.out.either(&plan, |style| terms::plan(style, &plan)),
         (Spawned::Session(session), Some(options)) if !never_started(&session) => {
             attach::until_the_end(&session, options, cx)
@@ -41,7 +51,9 @@ pub(super) fn run(Args { runtime, argv, detach, terms }: Args, cx: &mut Context)
         (Spawned::Session(session), _) => {
             started(&session, cx)?;
             let hint = || format!("`{} session attach {}` shows it.\n", *KEEPER, session.name);
-            cx.out.note(|style| style.columns.map(|_| hint()).unwrap_or_default());
+            cx.out.note(|style| {
+                style.columns.filter(|_| cx.client.custody.sandboxed_as().is_none()).map(|_| hint()).unwrap_or_default()
+            });
             Ok(())
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use apiary_protocol::actions::{Events, SessionWait, Spawn, Spawned};
+use apiary_protocol::actions::{Confinement, Events, SessionWait, Spawn, Spawned};
 use apiary_protocol::{Brief, Event, Need, Outcome, Session, State, What};
 
 use super::output::verdict;
@@ -74,8 +74,12 @@ fn summary(session: &Session, wait: bool) -> String {
         (false, Some(_)) => format!("`{} session log {name} --follow` shows its work.", *KEEPER),
         (false, None) => format!("It idles until mail comes: `{} mail send {name} <text>`.", *KEEPER),
     };
+    let fallback = match session.confinement {
+        Some(Confinement::Harness) => "Only its harness's own sandbox confines it; `keeper doctor` says why.\n",
+        _ => "",
+    };
     let Brief { runtime, account, .. } = session.into();
-    text::lines(&format!("Started {name} on {runtime} ({account}){limits}.\n{next}"))
+    text::lines(&format!("Started {name} on {runtime} ({account}){limits}.\n{fallback}{next}"))
 }
 
 fn follow(mut client: Client, mut family: Family, mut after: u64, quiet: bool) {

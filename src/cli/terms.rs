@@ -44,7 +44,7 @@ pub(super) struct TermsArgs {
     /// When to start its program again after it ends
     #[arg(long, value_name = "WHEN", value_parser = Word(RestartPolicy::WORDS, str::parse::<RestartPolicy>))]
     restart: Option<RestartPolicy>,
-    /// Lift the harness's sandbox; for the operator only
+    /// Give it no sandbox, neither Apiary's nor its harness's; for the operator only
     #[arg(long)]
     unconfined: bool,
     /// Print the launch plan, with secrets hidden, and start nothing
@@ -69,6 +69,7 @@ impl TermsArgs {
             env: self.env,
             restart: self.restart,
             unconfined: self.unconfined,
+            sandbox: false,
             dry_run: self.dry_run,
         })
     }
@@ -77,10 +78,15 @@ impl TermsArgs {
 pub(super) fn plan(style: Style, plan: &Plan) -> String {
     let section = |title: &str, body: &str| style.paint(Tone::Strong, &text::line(title)) + "\n" + &style.quote(body);
     let env: String = plan.env.iter().map(|(name, value)| format!("{name}={}\n", text::line(value))).collect();
+    let rules = |(access, paths): (&String, &Vec<String>)| {
+        format!("{access}:\n{}", paths.iter().map(|path| format!("  {}\n", text::line(path))).collect::<String>())
+    };
+    let sandbox = plan.sandbox.as_ref().map_or("none".into(), |sandbox| sandbox.iter().map(rules).collect::<String>());
     let sections = [
         section("command", &text::command_line(&plan.argv)),
         section("directory", &plan.cwd),
         section("keys", &plan.keys.join(", ")),
+        section("sandbox", &sandbox),
         section("environment", &env),
     ];
     sections.into_iter().chain(plan.files.iter().map(|(path, body)| section(&format!("file {path}"), body))).collect()

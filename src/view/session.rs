@@ -1,5 +1,6 @@
 //! Sessions and what they ask for, as rows and entries.
 
+use apiary_protocol::actions::Confinement;
 use apiary_protocol::{Brief, Finish, Millis, Need, NeedKind, Outcome, Session, State};
 
 use super::{Cell, KEEPER, Style, Table, Tone, amount, text, time};
@@ -13,6 +14,17 @@ pub(crate) fn state(state: State) -> Cell {
         State::Starting | State::Idle => Tone::Plain,
     };
     Cell::new(tone, state.word())
+}
+
+/// Whose sandbox it is in.
+pub(crate) fn confinement(session: &Brief) -> (Tone, &'static str) {
+    match session.confinement {
+        _ if session.unconfined => (Tone::Bad, "unconfined"),
+        Some(Confinement::Sandbox) => (Tone::Plain, "apiary"),
+        Some(Confinement::Harness) => (Tone::Notable, "harness"),
+        Some(Confinement::None) => (Tone::Faint, "none"),
+        None => (Tone::Plain, ""),
+    }
 }
 
 pub(crate) fn time_limit(session: &Session, ms: u64) -> String {
@@ -63,10 +75,11 @@ pub(crate) fn list(style: Style, sessions: &[Brief]) -> String {
 pub(crate) fn accounts(style: Style, sessions: &[Brief]) -> String {
     let mut table = Table::new(["NAME", "STATE", "SANDBOX", "RUNTIME", "BILLING", "TOKENS", "ABOUT"]);
     for session in sessions {
+        let (tone, confined) = confinement(session);
         table.row([
             session.name.as_str().into(),
             state(session.state),
-            Cell::new(Tone::Bad, if session.unconfined { "unconfined" } else { "" }),
+            Cell::new(tone, confined),
             session.runtime.as_str().into(),
             session.account.as_str().into(),
             tally(session.tokens),

@@ -292,6 +292,7 @@ impl View {
             profile: spec.profile.name.clone(),
             network: spec.network.as_ref().map(|network| network.name.clone()),
             unconfined: spec.unconfined,
+            confinement: Some(spec.confinement()),
             restarts: record.restarts,
             exit_code: record.exit_code,
             unread: 0,

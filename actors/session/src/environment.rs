@@ -131,8 +131,14 @@ impl Environment {
         self.exported.get("PATH").map_or("", String::as_str)
     }
 
-    /// Narrows an asker's environment to a new session's. `asked` are the names that it passes on expressly.
-    pub fn for_session(mut self, body: &Body, asked: &[String]) -> Result<(Self, Variables), Error> {
+    /// Narrows an asker's environment to a new session's. `asked` are the names that it passes on expressly, and
+    /// an agent gets those that are `allowed` if they are there.
+    pub fn for_session(
+        mut self,
+        body: &Body,
+        asked: &[String],
+        allowed: &[String],
+    ) -> Result<(Self, Variables), Error> {
         let mut required: BTreeSet<String> = asked.iter().cloned().collect();
         if let Some(name) = asked.iter().find(|name| !self.exported.contains_key(*name)) {
             // `NAME=value` must not be echoed: the value may be a secret.
@@ -142,7 +148,8 @@ impl Environment {
         }
         let desktop = self.exported.get(DESKTOP).cloned();
         if let Body::Agent { runtime, .. } = body {
-            self.exported.retain(|name, _| !body.is_headless() || reaches_agents(name) || required.contains(name));
+            let reaches = |name: &String| reaches_agents(name) || required.contains(name) || allowed.contains(name);
+            self.exported.retain(|name, _| !body.is_headless() || reaches(name));
             if let Some(name) = &runtime.credential {
                 if !self.held.contains_key(name) {
                     return Err(Error::usage(format!(

@@ -4,10 +4,11 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use apiary_harness::{Driver, Intent};
+use apiary_harness::{Driver, Intent, Reach};
 use apiary_holder::wire::Program;
 use apiary_protocol::actions::Plan;
 use apiary_protocol::{Error, keys};
+use apiary_sandbox::Policy;
 use uuid::Uuid;
 
 use crate::{Body, Environment, Record, Spec, prompts};
@@ -25,17 +26,20 @@ pub(crate) struct Places {
 pub(crate) struct Launch {
     pub program: Program,
     pub files: Vec<(PathBuf, String)>,
+    pub copies: Vec<(PathBuf, PathBuf)>,
+    pub reach: Reach,
     pub driver: Option<Driver>,
     /// The variables whose values may be secrets.
     secret: Vec<String>,
 }
 
-/// The plan for the record's current run.
+/// The plan for the record's current run. Only one that is `to_start` looks at the person's login, to share it.
 pub(crate) fn plan(
     spec: &Spec,
     record: &Record,
     environment: Option<&Environment>,
     places: &Places,
+    to_start: bool,
 ) -> Result<Launch, Error> {
     let mut env = environment.map_or(&spec.variables.plain, |environment| &environment.exported).clone();
     let mut secret: Vec<_> = env.keys().filter(|name| !spec.variables.plain.contains_key(*name)).cloned().collect();
@@ -45,11 +49,12 @@ pub(crate) fn plan(
         |argv, env: BTreeMap<_, _>, size| Program { argv, env: env.into_iter().collect(), cwd: spec.cwd.clone(), size };
     match &spec.body {
         Body::Program { argv, size } => {
-            Ok(Launch { program: program(argv.clone(), env, *size), files: Vec::new(), driver: None, secret })
+            let (files, copies, reach) = Default::default();
+            Ok(Launch { program: program(argv.clone(), env, *size), files, copies, reach, driver: None, secret })
         }
         Body::Agent { runtime, model, effort, terminal } => {
             let credential = runtime.credential.as_ref().and_then(|name| environment?.held.get(name));
-            let launch = apiary_harness::plan(&Intent {
+            let mut launch = apiary_harness::plan(&Intent {
                 runtime,
                 model: model.as_deref(),
                 effort: effort.as_deref(),
@@ -57,11 +62,16 @@ pub(crate) fn plan(
                 read: spec.grant.opens(&[keys::READ]),
                 write: spec.grant.opens(&[keys::WRITE]),
                 unconfined: spec.unconfined,
-                sandboxed: false,
+                sandboxed: spec.sandbox.is_some(),
                 profile: &spec.profile,
                 terminal: terminal.as_ref().map(|terminal| &terminal.args[..]),
                 opened: record.agent.opened,
-                instructions: &prompts::instructions(&spec.name, places.parent.as_deref(), terminal.is_some()),
+                instructions: &prompts::instructions(
+                    &spec.name,
+                    places.parent.as_deref(),
+                    terminal.is_some(),
+                    spec.sandbox.is_some(),
+                ),
                 keeper: &places.bin.join("keeper"),
                 home: &places.home,
                 dir: &places.private,
@@ -72,9 +82,13 @@ pub(crate) fn plan(
                 credential: credential.map(String::as_str),
             })
             .map_err(Error::usage)?;
+            if to_start && spec.sandbox.is_some() {
+                launch.open_login().map_err(Error::failed)?;
+            }
             secret.extend(launch.secret);
             let program = program(launch.argv, launch.env, terminal.as_ref().and_then(|terminal| terminal.size));
-            Ok(Launch { program, files: launch.files, driver: Some(launch.driver), secret })
+            let apiary_harness::Launch { files, copies, reach, driver, .. } = launch;
+            Ok(Launch { program, files, copies, reach, driver: Some(driver), secret })
         }
     }
 }
@@ -93,6 +107,9 @@ fn add_our_own(env: &mut BTreeMap<String, String>, spec: &Spec, places: &Places)
     env.insert("PWD".into(), spec.cwd.clone());
     env.insert("APIARY_HOME".into(), places.home.to_string_lossy().into());
     env.insert("APIARY_SESSION".into(), spec.name.clone());
+    if spec.sandbox.is_some() {
+        env.insert("TMPDIR".into(), "/tmp".into());
+    }
     if !spec.is_headless() && env.get("TERM").is_none_or(|term| term.is_empty() || term == "dumb") {
         env.insert("TERM".into(), "xterm-256color".into());
     }
@@ -100,7 +117,7 @@ fn add_our_own(env: &mut BTreeMap<String, String>, spec: &Spec, places: &Places)
 
 impl Launch {
     /// The plan as a dry run shows it.
-    pub(crate) fn with_secrets_hidden(self, spec: &Spec) -> Plan {
+    pub(crate) fn with_secrets_hidden(self, spec: &Spec, policy: Option<&Policy>) -> Plan {
         let hide = |(name, value)| if self.secret.contains(&name) { (name, "<hidden>".into()) } else { (name, value) };
         Plan {
             argv: self.program.argv,
@@ -108,6 +125,7 @@ impl Launch {
             cwd: self.program.cwd,
             files: self.files.into_iter().map(|(path, text)| (path.to_string_lossy().into(), text)).collect(),
             keys: spec.grant.keys(),
+            sandbox: policy.map(Policy::summary),
         }
     }
 }

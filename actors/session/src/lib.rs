@@ -5,6 +5,7 @@
 //! the shell: it commits both in one transaction, and only then makes the holder match the record.
 
 mod actor;
+mod confine;
 mod day;
 mod directory;
 mod environment;
@@ -17,6 +18,7 @@ mod site;
 mod spec;
 
 pub use actor::Message;
+pub use confine::{Sandbox, allowed_variables};
 pub use day::Day;
 pub use directory::{Directory, Entry, View};
 pub use environment::{Environment, Variables, digest, is_plain, is_proxy};

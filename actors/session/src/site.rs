@@ -1,6 +1,7 @@
 //! What all the sessions of a node share, and how one gets its actor.
 
 use std::process::Command;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -36,6 +37,8 @@ pub struct Site {
     pub(crate) seats: Mutex<Seats>,
     /// When the limit of each account ends, or last ended.
     pub(crate) limits: DashMap<String, Millis>,
+    /// It has been tried with success. A failure is not remembered, since the person may mend its cause.
+    pub(crate) sandbox_works: AtomicBool,
     day: Mutex<Day>,
 }
 
@@ -62,9 +65,14 @@ impl Site {
         let date = day.date.clone();
         let ((tokens, ceiling), limits) = store.read(move |tx| Ok((tx.day(&date)?, tx.limits()?))).await?;
         (day.tokens, day.ceiling) = (tokens, ceiling.unwrap_or(day.ceiling));
+        let custody = Custody::at(home.state());
+        if let Err(error) = custody.open_door() {
+            tracing::error!("sandboxed sessions will not reach the node: {error}");
+        }
         Ok(Self {
             home: home.clone(),
-            custody: Custody::at(home.state()),
+            custody,
+            sandbox_works: AtomicBool::new(false),
             seats: Mutex::new(Seats::new(settings.max_agents as usize)),
             settings,
             store,
@@ -159,8 +167,12 @@ impl Site {
 
     /// What the session would start, with no secret in it.
     pub fn plan(&self, entry: &Entry, environment: &Environment) -> Result<Plan, Error> {
-        let launch = launch::plan(&entry.spec, &Record::default(), Some(environment), &self.places(entry))?;
-        Ok(launch.with_secrets_hidden(&entry.spec))
+        let launch = launch::plan(&entry.spec, &Record::default(), Some(environment), &self.places(entry), false)?;
+        let policy = self.policy(entry, &launch).map_err(|why| match why.split_once("\nhint: ") {
+            Some((why, hint)) => Error::refused(why).hint(hint),
+            None => Error::refused(why),
+        })?;
+        Ok(launch.with_secrets_hidden(&entry.spec, policy.as_ref()))
     }
 
     pub(crate) fn places(&self, entry: &Entry) -> Places {

@@ -10,7 +10,7 @@ use apiary_runtime::Grant;
 use apiary_store::Subject;
 use serde::{Deserialize, Serialize};
 
-use crate::Variables;
+use crate::{Sandbox, Variables};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Spec {
@@ -22,6 +22,7 @@ pub struct Spec {
     pub variables: Variables,
     pub grant: Grant,
     pub unconfined: bool,
+    pub sandbox: Option<Sandbox>,
     pub restart: RestartPolicy,
     pub timeout_ms: Option<Millis>,
     /// The timeout counts only the time that an agent spends in turns.

@@ -27,6 +27,9 @@ impl Custody {
 
     /// Who this process would be as a caller. Needs no node.
     pub fn identify_self(&self) -> Caller {
+        if let Some(id) = self.sandboxed_as() {
+            return Caller::Session(id);
+        }
         Process::current().map_or_else(untraceable, |process| self.identify(&Peer { process, uid: user_id() }))
     }
 

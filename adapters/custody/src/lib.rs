@@ -10,7 +10,7 @@
 //! state/estop/{clear,frozen,stopped}   one file, whose name is the state of the latch
 //! ```
 //!
-//! Under one account this is a guardrail and not a wall: a process that may write to `state/` can change any of it.
+//! Outside a sandbox this is a guardrail and not a wall: a process that may write to `state/` can change any of it.
 
 mod caller;
 mod ending;
@@ -20,7 +20,7 @@ mod latch;
 mod record;
 mod roles;
 
-use std::fs::DirBuilder;
+use std::fs::{self, DirBuilder};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -31,6 +31,9 @@ pub use estop::Frozen;
 pub use holders::Holder;
 pub use latch::Latch;
 pub use roles::Role;
+
+const BEHIND_THE_DOOR: &str = "door/node.sock";
+const INSIDE: &str = "inside";
 
 /// The records of one home.
 #[derive(Debug, Clone)]
@@ -63,6 +66,25 @@ impl Custody {
     /// The node's control socket.
     pub fn socket(&self) -> PathBuf {
         self.state.join("node.sock")
+    }
+
+    /// Gives the socket a second name, in a folder of its own. A sandbox has that folder, and so also the socket of a
+    /// later heart. Call it once the socket is bound.
+    pub fn open_door(&self) -> io::Result<()> {
+        make_private_dir(&self.state.join("door"))?;
+        if_present(fs::remove_file(self.state.join(BEHIND_THE_DOOR)))?;
+        fs::hard_link(self.socket(), self.state.join(BEHIND_THE_DOOR))
+    }
+
+    /// All that the sandbox of session `id` has of these records: the folder of the socket, and two links with their
+    /// targets.
+    pub fn seen_from_a_sandbox(&self, id: &str) -> (PathBuf, [(PathBuf, PathBuf); 2]) {
+        (self.state.join("door"), [(self.socket(), BEHIND_THE_DOOR.into()), (self.state.join(INSIDE), id.into())])
+    }
+
+    /// The session of this home in whose sandbox this process is.
+    pub fn sandboxed_as(&self) -> Option<String> {
+        Some(fs::read_link(self.state.join(INSIDE)).ok()?.to_string_lossy().into())
     }
 }
 

@@ -1,7 +1,26 @@
-//! The sandbox that a session runs in.
+//! The sandbox that a session runs in. `docs/sandbox.md` says what it lets through, and `docs/security.md` what it
+//! does not promise.
+//!
+//! [`policy`] decides, with no I/O. [`main`] enforces a policy on its own process: a user and a mount namespace give it
+//! a file system of its own, and Landlock keeps its signals and sockets in. It runs the program only if all of that
+//! has worked.
+
+mod catalog;
+mod checkout;
+mod enter;
+mod folder;
+mod hint;
+mod policy;
+mod real;
+mod summary;
+mod view;
+
+pub use catalog::{NAMED, Named};
+pub use checkout::{Checkout, project_of};
+pub use enter::{Order, Tool, main, probe};
+pub use folder::Folder;
+pub use hint::allowance_for;
+pub use policy::{Access, Facts, Policy, Rules, place_variables, policy};
+pub use real::real;
 
 pub const MODE: &str = "__sandbox";
-
-pub fn main(_args: &[std::ffi::OsString]) -> std::process::ExitCode {
-    std::process::ExitCode::FAILURE
-}

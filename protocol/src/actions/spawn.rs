@@ -58,8 +58,21 @@ pub struct Terms {
     pub restart: Option<RestartPolicy>,
     #[schemars(skip)]
     pub unconfined: bool,
+    // For a top-level `run`, which otherwise has none.
+    #[schemars(skip)]
+    pub sandbox: bool,
     #[schemars(skip)]
     pub dry_run: bool,
+}
+
+crate::words! {
+    /// What holds a session to its keys, beside the node's own checks.
+    Confinement {
+        Sandbox = "sandbox",
+        /// Its harness's own restrictions.
+        Harness = "harness",
+        None = "none",
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -79,4 +92,6 @@ pub struct Plan {
     pub cwd: String,
     pub files: BTreeMap<String, String>,
     pub keys: Vec<String>,
+    /// The paths that have a rule, under what the rule is. Null if it has no sandbox.
+    pub sandbox: Option<BTreeMap<String, Vec<String>>>,
 }

@@ -6,10 +6,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use apiary_config::project::Project;
 use apiary_protocol::actions::{Run, Spawn, Spawned, Terms};
-use apiary_protocol::{Error, Id, RestartPolicy, keys};
+use apiary_protocol::{Error, Id, RestartPolicy};
 use apiary_runtime::{Ask, Grant, Refusal, SpawnError};
-use apiary_session::{Body, Entry, Environment, Order, Record, Seed, Spec};
+use apiary_session::{Body, Entry, Environment, Order, Record, Sandbox, Seed, Spec, allowed_variables};
 
 use super::{Call, Handle, context, terms};
 use crate::call::{check_text, shortened, until};
@@ -39,16 +40,6 @@ impl Handle for Spawn {
 
 impl Handle for Run {
     async fn handle(self, call: &Call<'_>) -> Result<Spawned, Error> {
-        // Nothing confines a plain program, so it would be a way around the harness's restrictions.
-        if let Some(agent) =
-            call.caller.as_ref().filter(|caller| caller.spec.is_agent() && !caller.spec.grant.opens(&[keys::WRITE]))
-        {
-            return Err(Error::refused(format!(
-                "{} lacks the key write, so it cannot start a plain program",
-                agent.spec.name
-            ))
-            .hint("spawn an agent instead"));
-        }
         let runtimes = call.runtimes()?;
         let environment = call.environment(&runtimes.credentials())?;
         start(call, self.terms, environment, |environment, cwd| {
@@ -85,7 +76,7 @@ impl Handle for Run {
 async fn start(
     call: &Call<'_>,
     terms: Terms,
-    askers: Environment,
+    mut askers: Environment,
     body: impl FnOnce(&Environment, &Path) -> Result<(String, Body), Error>,
 ) -> Result<Spawned, Error> {
     let no_other_spawn = call.node.shape.lock().await;
@@ -106,7 +97,12 @@ async fn start(
     let ask = Ask { networks: context.networks, ..terms::ask(&terms, parent, &cwd, &site.settings)? };
     let grant = parent.map_or(&Grant::root(), |parent| &parent.spec.grant).narrow(&ask).map_err(refusal)?;
     let named: Vec<_> = terms.env.iter().chain(context.profile.variables()).cloned().collect();
-    let (environment, variables) = askers.for_session(&body, &named)?;
+    let is_watched = parent.is_none() && call.assignment.is_none() && !body.is_headless();
+    let is_sandboxed = !terms.unconfined && (terms.sandbox || !is_watched) && site.can_sandbox(&body).await?;
+    let sandbox = is_sandboxed.then(|| Sandbox::new(Path::new(&cwd), parent, &mut askers));
+    let root = sandbox.as_ref().map_or_else(|| apiary_sandbox::project_of(Path::new(&cwd)), |it| it.project.clone());
+    let allowed = allowed_variables(&Project::load(&site.home, &root).map_err(Error::failed)?);
+    let (environment, variables) = askers.for_session(&body, &named, &allowed)?;
     let restart =
         terms.restart.unwrap_or(if body.is_headless() { RestartPolicy::OnFailure } else { RestartPolicy::Never });
     let (budget, (timeout_ms, only_work_counts)) =
@@ -120,6 +116,7 @@ async fn start(
         variables,
         grant,
         unconfined: terms.unconfined,
+        sandbox,
         restart,
         timeout_ms,
         only_work_counts,

@@ -3,10 +3,9 @@
 //! Every request to a holder is safe to repeat. So a new connection sends again all that the record still calls for,
 //! and it does not matter how far the last one got.
 
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fs, io};
 
 use apiary_holder::Setup;
 use apiary_holder::wire::{Cause, Exit, Notice, Program, Request};
@@ -272,22 +271,8 @@ impl Session {
         let unchanged = self.entry.spec.network.iter().try_for_each(|network| network.check_unchanged(&self.site.home));
         unchanged.map_err(|error| error.to_string())?;
         let environment = lock(&self.entry.environment).clone();
-        let launch = launch::plan(&self.entry.spec, &self.record, environment.as_deref(), &self.places);
-        let launch = launch.map_err(|error| error.message)?;
-        let folder = |path: &std::path::Path| fs::DirBuilder::new().recursive(true).mode(0o700).create(path);
-        if self.entry.spec.is_agent() {
-            folder(&self.places.private)
-                .map_err(|error| format!("cannot make {}: {error}", self.places.private.display()))?;
-        }
-        for (path, text) in &launch.files {
-            let write = || {
-                path.parent().map_or(Ok(()), folder)?;
-                let mut file = fs::OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)?;
-                io::Write::write_all(&mut file, text.as_bytes())
-            };
-            write().map_err(|error| format!("cannot write {}: {error}", path.display()))?;
-        }
-        Ok(launch.program)
+        let launch = launch::plan(&self.entry.spec, &self.record, environment.as_deref(), &self.places, true);
+        self.site.prepare(&self.entry, launch.map_err(|error| error.message)?)
     }
 }
 

@@ -71,7 +71,7 @@ impl Machine<'_> {
             return;
         }
         self.record.run += 1;
-        match launch::plan(self.spec, self.record, self.world.environment, self.world.places) {
+        match launch::plan(self.spec, self.record, self.world.environment, self.world.places, false) {
             Ok(launch) => {
                 self.record.phase = Phase::Starting;
                 self.record.agent.driver = launch.driver;
@@ -128,9 +128,10 @@ impl Machine<'_> {
         if !exit.survivors.is_empty() {
             self.notice(format!("these processes could not be ended: {:?}", exit.survivors));
         }
+        let hint = self.spec.denial_hint(&exit.last_words).map(|hint| format!("\n{hint}")).unwrap_or_default();
         let told = |how: &str| match exit.last_words.trim() {
             "" => how.to_owned(),
-            words => format!("{how}\n{words}"),
+            words => format!("{how}\n{words}{hint}"),
         };
         let end = match (&self.record.phase, code) {
             (Phase::Stopping { fault: Some(fault) }, _) => End::Broken(told(fault)),

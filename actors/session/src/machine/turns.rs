@@ -73,7 +73,11 @@ impl Machine<'_> {
                 self.note_tool(&name, &detail);
                 self.tell(What::ToolCalled { name, detail });
             }
-            Event::ToolEnded { name, ok, output } => self.tell(What::ToolEnded { name, ok, output }),
+            Event::ToolEnded { name, ok, output } => {
+                let hint = if ok { None } else { self.spec.denial_hint(&output) };
+                self.tell(What::ToolEnded { name, ok, output });
+                hint.into_iter().for_each(|hint| self.notice(hint));
+            }
             Event::Asked { request, kind, text } => {
                 let kind = match kind {
                     AskKind::Permission => NeedKind::Permission,

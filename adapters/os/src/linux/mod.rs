@@ -2,8 +2,11 @@
 
 mod census;
 mod changes;
+mod confine;
+mod forks;
 mod holding;
 mod mark;
+mod mounts;
 mod process;
 mod procfs;
 mod resources;
@@ -14,8 +17,11 @@ mod systemd;
 
 pub use census::{Member, members};
 pub use changes::Changes;
+pub use confine::{Landlock, drop_privileges, filter_calls, leave_namespaces_as_oneself};
+pub use forks::{Kept, beside, go_on_as_child, own_terminal, read_from, start_init};
 pub use holding::{control_terminal, duplicate, hand_over, handed_over, signal_deletions};
 pub use mark::Mark;
+pub use mounts::Spot;
 pub use process::{Process, boot_id};
 pub use resources::{free_space, open_descriptors, raise_descriptor_limit, user_id};
 pub use signals::Signals;

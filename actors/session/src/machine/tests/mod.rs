@@ -47,6 +47,7 @@ impl Bench {
             variables: Variables::default(),
             grant: Grant::root().narrow(&Ask { keys, ..Ask::default() }).unwrap(),
             unconfined: false,
+            sandbox: None,
             restart,
             timeout_ms: None,
             only_work_counts: false,

@@ -1,0 +1,180 @@
+//! What confines a session, and all that has to be in place before its program starts.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
+
+use apiary_config::project::Project;
+use apiary_holder::wire::Program;
+use apiary_protocol::actions::Confinement;
+use apiary_protocol::{Error, keys};
+use apiary_sandbox::{Access, Checkout, Facts, Folder, Order, Policy, Tool};
+use serde::{Deserialize, Serialize};
+
+use crate::launch::Launch;
+use crate::{Body, Entry, Environment, Site, Spec};
+
+/// What a session's sandbox is built from, beside its grant. It is fixed at the spawn, since the session can change much
+/// of what it was read from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sandbox {
+    /// Whose allowances it has.
+    pub project: PathBuf,
+    checkout: Option<Checkout>,
+    /// The operator's `HOME` and the like.
+    places: BTreeMap<String, String>,
+}
+
+/// The variables that say where secrets, logins and caches are.
+fn place_variables() -> Vec<&'static str> {
+    apiary_sandbox::place_variables().chain(apiary_harness::login_variables()).collect()
+}
+
+impl Sandbox {
+    /// Below a sandboxed session, the project and the places are that session's, in `askers` too. It could otherwise
+    /// choose what is hidden from its child.
+    pub fn new(cwd: &Path, parent: Option<&Entry>, askers: &mut Environment) -> Self {
+        let (checkout, names) = (Checkout::find(cwd), place_variables());
+        let Some(parents) = parent.and_then(|parent| parent.spec.sandbox.as_ref()) else {
+            let places = names.into_iter().filter_map(|name| Some((name.into(), askers.exported.get(name)?.clone())));
+            return Self { project: apiary_sandbox::project_of(cwd), checkout, places: places.collect() };
+        };
+        askers.exported.retain(|name, _| !names.contains(&name.as_str()));
+        askers.exported.extend(parents.places.clone());
+        let checkout = checkout.map(|own| parents.checkout.iter().fold(own, Checkout::within));
+        Self { checkout, ..parents.clone() }
+    }
+}
+
+/// The variables that a project's agents get beyond the usual, where the asker has them. No value of one is stored.
+pub fn allowed_variables(project: &Project) -> Vec<String> {
+    let named = apiary_sandbox::NAMED.iter().filter(|named| project.allowed.names.contains(named.name));
+    let named = named.flat_map(|named| named.variables).map(|&name| name.to_owned());
+    named.chain(project.allowed.variables.iter().cloned()).collect()
+}
+
+impl Spec {
+    pub fn confinement(&self) -> Confinement {
+        match (&self.sandbox, self.is_headless() && !self.unconfined) {
+            (Some(_), _) => Confinement::Sandbox,
+            (None, true) => Confinement::Harness,
+            (None, false) => Confinement::None,
+        }
+    }
+
+    /// What to tell the person, if `output` reads like a denial by its sandbox.
+    pub(crate) fn denial_hint(&self, output: &str) -> Option<String> {
+        let allowance = self.sandbox.as_ref().and_then(|_| apiary_sandbox::allowance_for(output))?;
+        Some(match allowance.starts_with("write ") && !self.grant.opens(&[keys::WRITE]) {
+            true => "hint: without the key write, its sandbox lets it write only in /tmp".into(),
+            false => format!(
+                "hint: if the sandbox stopped that, run `keeper project allow {allowance}` in its project, and start it again"
+            ),
+        })
+    }
+}
+
+impl Site {
+    /// Whether a session that is to be confined gets the sandbox. If not, its harness confines it.
+    pub async fn can_sandbox(&self, body: &Body) -> Result<bool, Error> {
+        if self.sandbox_works.load(Relaxed) {
+            return Ok(true);
+        }
+        match tokio::task::spawn_blocking(apiary_sandbox::probe).await.map_err(Error::failed)? {
+            Ok(()) => {
+                self.sandbox_works.store(true, Relaxed);
+                Ok(true)
+            }
+            Err(_) if matches!(body, Body::Agent { runtime, terminal: None, .. } if apiary_harness::confines_itself(runtime)) => {
+                Ok(false)
+            }
+            Err(why) => {
+                Err(Error::refused(format!("cannot make a sandbox here, and nothing else would confine it: {why}"))
+                    .hint(
+                        "`keeper doctor` says what to change; the operator can also start a session with --unconfined",
+                    ))
+            }
+        }
+    }
+
+    fn file_of(&self, entry: &Entry, name: &str) -> PathBuf {
+        self.custody.session_dir(&entry.spec.id.to_string()).join(name)
+    }
+
+    /// The first 64 KiB that a hive's tool wrote to its standard output.
+    pub fn tool_output(&self, entry: &Entry) -> String {
+        String::from_utf8_lossy(&std::fs::read(self.file_of(entry, "output")).unwrap_or_default()).into()
+    }
+
+    pub(crate) fn policy(&self, entry: &Entry, launch: &Launch) -> Result<Option<Policy>, String> {
+        let Some(sandbox) = &entry.spec.sandbox else { return Ok(None) };
+        let (spec, places) = (&entry.spec, self.places(entry));
+        let (cwd, write) = (Path::new(&spec.cwd), spec.grant.opens(&[keys::WRITE]));
+        let project = Project::load(&self.home, &sandbox.project).map_err(|error| error.to_string())?;
+
+        let (door, links) = self.custody.seen_from_a_sandbox(&spec.id.to_string());
+        let mut in_home = vec![(places.bin.clone(), Access::Read), (door, Access::Socket)];
+        in_home.extend(links.map(|(path, target)| (path, Access::Link(target))));
+        in_home.extend(spec.is_agent().then_some((places.private, Access::Write)));
+        let readable = spec.duty.iter().flat_map(|duty| &duty.readable);
+        in_home.extend(readable.map(|folder| (folder.clone(), Access::Read)));
+
+        let reach = &launch.reach;
+        let reach = [(&reach.read, Access::Read), (&reach.write, Access::Write), (&reach.hide, Access::Hidden)];
+        let harness =
+            reach.into_iter().flat_map(|(paths, access)| paths.iter().map(move |it| (it.clone(), access.clone())));
+
+        // The node has no HOME, so this is the system's word.
+        let users_home = std::env::home_dir().filter(|home| home.is_dir());
+        let in_users_home = users_home.iter().map(|home| [("HOME".into(), home.to_string_lossy().into())].into());
+        let logins = in_users_home.chain([sandbox.places.clone()]).flat_map(|it| apiary_harness::login_places(&it));
+
+        let command = match &spec.body {
+            Body::Program { argv, .. } => argv,
+            Body::Agent { runtime, .. } => &runtime.command,
+        };
+        let path = spec.variables.plain.get("PATH").map_or("", String::as_str);
+        let program = command.first().and_then(|name| apiary_config::find_program(name, path, cwd));
+        let checkout = sandbox.checkout.clone().filter(|_| write).map(Checkout::now);
+        apiary_sandbox::policy(&Facts {
+            cwd,
+            write,
+            checkout: checkout.as_ref(),
+            home: &places.home,
+            in_home,
+            programs: program.into_iter().chain([places.bin.join("keeper")]).collect(),
+            logins: logins.collect(),
+            harness: harness.collect(),
+            allowed: &project.allowed,
+            variables: &sandbox.places,
+            users_home: users_home.as_deref(),
+            is_root: apiary_os::user_id() == 0,
+            real: &apiary_sandbox::real,
+        })
+        .map(Some)
+    }
+
+    /// Writes what the program needs, and gives what its holder is to start. Nothing of the session may be running.
+    pub(crate) fn prepare(&self, entry: &Entry, mut launch: Launch) -> Result<Program, String> {
+        let cannot = |path: &Path, error: io::Error| format!("cannot write {}: {error}", path.display());
+        let (spec, private) = (&entry.spec, self.places(entry).private);
+        let folder = Folder(&private);
+        if spec.is_agent() {
+            folder.make().map_err(|error| cannot(&private, error))?;
+        }
+        for (from, to) in &launch.copies {
+            folder.copy(from, to).map_err(|error| format!("cannot copy {}: {error}", from.display()))?;
+        }
+        for (path, text) in &launch.files {
+            folder.write(path, text).map_err(|error| cannot(path, error))?;
+        }
+        if let Some(policy) = self.policy(entry, &launch)? {
+            let input = spec.duty.as_ref().and_then(|duty| duty.input.clone()).filter(|_| spec.is_tool());
+            let tool = input.map(|input| Tool { input, output: self.file_of(entry, "output") });
+            let (file, Program { argv, env, .. }) = (self.file_of(entry, "sandbox.json"), &mut launch.program);
+            Order { policy, tool }.wrap(&file, argv, env).map_err(|error| cannot(&file, error))?;
+        }
+        Ok(launch.program)
+    }
+}

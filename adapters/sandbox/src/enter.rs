@@ -1,0 +1,132 @@
+//! `keeper __sandbox <order> -- <program>…`: the process that a holder starts, which confines itself and then becomes
+//! the program. So the pid, the signals and the exit status are the program's own.
+//!
+//! Until then it is unconfined, and a session chooses its children's variables. `LD_PRELOAD` and the like must not act
+//! on it, so the program's variables reach it under other names.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, Stdio};
+use std::{env, fs, io};
+
+use apiary_os::{Kept, Landlock, Spot};
+use serde::{Deserialize, Serialize};
+
+use crate::{Access, MODE, Policy, view};
+
+const PREFIX: &str = "SANDBOXED_";
+const PROBE: &str = "probe";
+/// How much of a tool's standard output is kept.
+const TOOL_OUTPUT: usize = 64 << 10;
+/// As a shell has them.
+const CANNOT_RUN: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+/// One start in a sandbox. It is a file that the program cannot reach.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Order {
+    pub policy: Policy,
+    pub tool: Option<Tool>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Tool {
+    /// Its standard input.
+    pub input: String,
+    /// The file that gets the start of its standard output.
+    pub output: PathBuf,
+}
+
+impl Order {
+    /// Saves the order as `file`, and turns a program's arguments and variables into those that a holder is to start.
+    pub fn wrap(&self, file: &Path, argv: &mut Vec<String>, variables: &mut [(String, String)]) -> io::Result<()> {
+        fs::write(file, serde_json::to_vec(self)?)?;
+        // The holder's own executable: the file that it was started from may be in a folder that an agent can write.
+        argv.splice(..0, ["/proc/self/exe", MODE, &file.to_string_lossy(), "--"].map(String::from));
+        variables.iter_mut().for_each(|(name, _)| name.insert_str(0, PREFIX));
+        Ok(())
+    }
+}
+
+/// Tries a sandbox in a new process. The error is a clause that says why there can be none here.
+pub fn probe() -> Result<(), String> {
+    let mut command = apiary_os::own_executable();
+    apiary_os::clean_start(command.args([MODE, PROBE]).env_clear().stdin(Stdio::null()));
+    match command.output() {
+        Ok(output) if output.status.success() => Ok(()),
+        Ok(output) if output.stderr.is_empty() => Err(format!("the attempt ended with {}", output.status)),
+        Ok(output) => Err(String::from_utf8_lossy(&output.stderr).trim().into()),
+        Err(error) => Err(error.to_string()),
+    }
+}
+
+/// `args` follow [`MODE`].
+pub fn main(args: &[OsString]) -> ExitCode {
+    let (status, message) = match args {
+        [word] if word == PROBE => {
+            let mut order = Order { policy: Policy { cwd: "/".into(), ..Policy::default() }, ..Order::default() };
+            order.policy.rules.0.insert("/tmp".into(), Access::Scratch);
+            match enter(order) {
+                Ok(()) => return ExitCode::SUCCESS,
+                Err(error) => (1, error.to_string()),
+            }
+        }
+        [file, dashes, program, args @ ..] if dashes == "--" => {
+            match fs::read(file).and_then(|order| enter(serde_json::from_slice(&order)?)) {
+                Ok(()) => {
+                    let error = become_program(program, args);
+                    let status = if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN };
+                    (status, format!("error: cannot run {} in the sandbox: {error}", program.display()))
+                }
+                Err(error) => (CANNOT_RUN, format!("error: cannot make a sandbox: {error}\nhint: run `keeper doctor`")),
+            }
+        }
+        _ => (2, "error: only a holder starts a sandbox; use `keeper run --sandbox`".into()),
+    };
+    eprintln!("{message}");
+    status.into()
+}
+
+fn become_program(program: &OsStr, args: &[OsString]) -> io::Error {
+    let own_name = |name: &OsStr| Some(OsStr::from_bytes(name.as_bytes().strip_prefix(PREFIX.as_bytes())?).to_owned());
+    let variables = env::vars_os().filter_map(|(name, value)| Some((own_name(&name)?, value)));
+    Command::new(program).args(args).env_clear().envs(variables).exec()
+}
+
+fn doing(what: &str) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::other(format!("{what}: {error}"))
+}
+
+fn enter(Order { policy, tool }: Order) -> io::Result<()> {
+    let mut landlock = Landlock::of_this_kernel();
+    landlock.sockets &= !policy.may_nest;
+    // Without Landlock's scopes, only a pid namespace keeps its signals in.
+    let own_pids = !landlock.scopes;
+    policy.checkout.iter().try_for_each(|checkout| checkout.make_guardable())?;
+    let kept = tool.map(|tool| {
+        apiary_os::read_from(tool.input.as_bytes())?;
+        fs::File::create(tool.output).map(|file| Kept { file, room: TOOL_OUTPUT })
+    });
+    let kept = kept.transpose()?;
+
+    apiary_os::leave_namespaces_as_oneself(own_pids).map_err(doing("the kernel gives no user namespace"))?;
+    if own_pids {
+        apiary_os::start_init()?;
+    }
+    if own_pids || kept.is_some() {
+        apiary_os::go_on_as_child(kept)?;
+    }
+    view::existing(&policy.cwd)?;
+    let root = view::build(&policy, own_pids).map_err(doing("cannot mount"))?;
+    root.become_root().map_err(doing("cannot change the root"))?;
+
+    let sockets = policy.rules.0.iter().filter(|(_, access)| **access == Access::Socket);
+    let sockets: Vec<Spot> = sockets.filter_map(|(path, _)| Spot::find(path).ok()?).collect();
+    apiary_os::drop_privileges(policy.may_nest).map_err(doing("cannot drop privileges"))?;
+    landlock.enforce(&root, &sockets).map_err(doing("Landlock refuses"))?;
+    apiary_os::filter_calls().map_err(doing("seccomp refuses"))?;
+    env::set_current_dir(&policy.cwd)
+}
