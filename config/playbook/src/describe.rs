@@ -21,7 +21,7 @@ impl Playbook {
         let mut lines = Vec::new();
         differences("", &old.by_edge(), &self.by_edge(), &mut lines);
         if lines.is_empty() && old.canonical() != self.canonical() {
-            lines.push("~ the order of states, transitions or schedules".into());
+            lines.push("~ the order or grouping of transitions or schedules".into());
         }
         lines
     }
@@ -248,7 +248,9 @@ impl fmt::Display for Condition {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Condition::Is(value) => write!(f, "is {value}"),
-            Condition::In(values) => write!(f, "in {}", Value::from(values.clone())),
+            Condition::In(values) => {
+                write!(f, "in ({})", Vec::from_iter(values.iter().map(Value::to_string)).join(", "))
+            }
             Condition::Lt(value) => write!(f, "below {value}"),
             Condition::Lte(value) => write!(f, "at most {value}"),
             Condition::Gt(value) => write!(f, "above {value}"),

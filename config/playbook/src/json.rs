@@ -1,7 +1,7 @@
 //! JSON that remembers where each part of it was written.
 //!
 //! A byte order mark, any line ending, comments and trailing commas make no difference. Any other encoding, a repeated
-//! key, more than 1 MiB and more than 32 levels are errors.
+//! key, more than 1 MiB, more than 32 levels and more than 500 members in one object or list are errors.
 
 use std::fmt;
 
@@ -11,6 +11,8 @@ use serde_json::value::RawValue;
 
 pub(crate) const SIZE_LIMIT: usize = 1 << 20;
 const DEPTH_LIMIT: usize = 32;
+/// Some checks compare every member of an object or a list with every other.
+const WIDTH_LIMIT: usize = 500;
 
 /// A byte of one of the files of a [`Report`](crate::finding::Report).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -142,7 +144,11 @@ impl<'a> Reader<'a> {
         } else {
             Json::Scalar(serde_json::from_str(text).map_err(invalid)?)
         };
-        Ok(Node { at, key_at: at, json })
+        let node = Node { at, key_at: at, json };
+        if node.members().len().max(node.items().len()) > WIDTH_LIMIT {
+            return Err(fault(at.offset, "this has more than the limit of 500 members", "split it"));
+        }
+        Ok(node)
     }
 
     fn invalid(&self, part: &str, error: &serde_json::Error) -> Fault {

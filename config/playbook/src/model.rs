@@ -239,7 +239,7 @@ pub struct Workflow {
 #[serde(default)]
 pub struct State {
     pub description: Option<String>,
-    /// Its place among its workflow's states as declared, from 0.
+    /// Its place, from 0: the initial state, the open ones as the transitions first enter them, then the ends.
     pub rank: usize,
     /// `None` if it is terminal, and perhaps if its type's status is derived.
     pub owner: Option<Owner>,

@@ -73,6 +73,12 @@ impl<'a> Resolver<'a> {
         &self.parts[self.parts.len() - 1].node
     }
 
+    /// A file with a name of its own may be a template under another file name, so where it binds nothing at all of
+    /// some kind, that only warns.
+    fn may_be_template(&self) -> bool {
+        self.own().get("name").is_some_and(|name| name.at.file == 0)
+    }
+
     fn each(&mut self, section: &str, mut read: impl FnMut(&mut Self, &'a str, &'a Node)) {
         for (index, part) in self.parts.iter().enumerate() {
             for (name, node) in part.node[section].members() {

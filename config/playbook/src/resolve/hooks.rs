@@ -117,7 +117,12 @@ impl Resolver<'_> {
         if !self.book.checks.contains_key(&name) {
             let near = Some(suggest(&name, self.book.checks.keys())).filter(|near| near.ends_with('?'));
             let hint = near.unwrap_or_else(|| format!("define checks.{name} in {BOARD_CONFIG}"));
-            self.report.error(node.at, "check-set", format!("the check set `{name}` is not defined"), hint);
+            let problem = format!("the check set `{name}` is not defined");
+            if self.may_be_template() && self.source.board_config().is_none() {
+                self.report.warn(node.at, "check-set", problem, hint);
+            } else {
+                self.report.error(node.at, "check-set", problem, hint);
+            }
         }
         Some(name)
     }

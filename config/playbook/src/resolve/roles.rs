@@ -63,8 +63,7 @@ impl Resolver<'_> {
             let hint = format!(
                 "add \"services\": {{\"{group}\": {{\"principals\": [\"svc:{group}@local\"]}}}} to the project's file"
             );
-            // A named file with no `services` at all is a template that someone runs as it is.
-            if node.at.file == 0 && self.own().has("name") && !self.own().has("services") {
+            if self.may_be_template() && !self.own().has("services") {
                 self.report.warn(node["signed_by"].at, "unbound-signer", problem, hint);
             } else {
                 self.report.error(node["signed_by"].at, "unbound-signer", problem, hint);

@@ -65,7 +65,14 @@ impl Resolver<'_> {
         }
         let mut sites =
             WorkflowSites { whole: within.states.contains_key(&workflow.initial), ..WorkflowSites::default() };
-        for (rank, (state, node)) in states.iter().enumerate() {
+        // The order of a JSON object's keys means nothing, so it must not reach the model.
+        let targets = Vec::from_iter(node["transitions"].items().iter().map(|it| it["to"].text()));
+        let mut ranked = Vec::from_iter(&within.states);
+        ranked.sort_by_cached_key(|(state, node)| {
+            let entered = targets.iter().position(|to| to == state).unwrap_or(usize::MAX);
+            (**state != workflow.initial, node["terminal"].is_true(), entered)
+        });
+        for (rank, (state, node)) in ranked.into_iter().enumerate() {
             self.report.subject = format!("workflow {name}, state {state}");
             sites.states.insert(state.clone(), node.key_at);
             workflow.states.insert(state.clone(), State { rank, ..self.state(&within, node) });
@@ -73,7 +80,7 @@ impl Resolver<'_> {
         let mut edges = Vec::new();
         for transition in node["transitions"].items() {
             self.report.subject = format!("workflow {name}, state {}", transition["from"].strings().join(", "));
-            sites.whole &= self.transition(&within, states, transition, &mut edges).is_some();
+            sites.whole &= self.transition(&within, transition, &mut edges).is_some();
         }
         let identity = |edge: &Edge| (edge.from.clone(), edge.to.clone(), label(&edge.trigger));
         let explicit =
@@ -163,16 +170,12 @@ impl Resolver<'_> {
     }
 
     /// `None` if an edge had to be left out.
-    fn transition(
-        &mut self,
-        within: &Within,
-        states: &[(String, Node)],
-        node: &Node,
-        edges: &mut Vec<(Edge, EdgeSite)>,
-    ) -> Option<()> {
+    fn transition(&mut self, within: &Within, node: &Node, edges: &mut Vec<(Edge, EdgeSite)>) -> Option<()> {
         let (to, wildcard) = (self.state_name(within, &node["to"]), node["from"].text() == "*");
-        let open =
-            states.iter().filter(|(name, it)| *name != to && !it["terminal"].is_true() && !it["locked"].is_true());
+        let open = within
+            .states
+            .iter()
+            .filter(|(name, it)| **name != to && !it["terminal"].is_true() && !it["locked"].is_true());
         let sources: Vec<String> = match wildcard {
             true => open.map(|(name, _)| name.clone()).collect(),
             false => node["from"].items().iter().map(|from| self.state_name(within, from)).collect(),
