@@ -8,6 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::ledger::{Ledger, Relation, paired};
 use crate::record::{Name, No, Record};
 
+/// Containers, each with what it waits for.
+pub(crate) type Escalations = Box<[(No, No)]>;
+
 /// All that the index reads of a record.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Shape {
@@ -32,7 +35,7 @@ pub(crate) struct Index {
     pub census: BTreeMap<(Group, Option<Name>), u32>,
     open: BTreeMap<Name, BTreeSet<No>>,
     /// The dependencies between open items, each with what it escalates to.
-    live: BTreeMap<(No, No), Box<[(No, No)]>>,
+    live: BTreeMap<(No, No), Escalations>,
     /// From a container to what it waits for, because something in it does.
     pub lifted: Relation,
     lifts: BTreeMap<(No, No), u32>,
@@ -55,7 +58,7 @@ fn count<K: Ord + Clone>(counts: &mut BTreeMap<K, u32>, key: K, present: bool) -
 }
 
 /// Each ancestor of `n` that does not also hold `blocker`, paired with what holds `blocker` at that level.
-pub(crate) fn escalations(ledger: &Ledger, n: No, blocker: No) -> Box<[(No, No)]> {
+pub(crate) fn escalations(ledger: &Ledger, n: No, blocker: No) -> Escalations {
     if ledger.get(n).parent.is_none_or(|parent| ledger.get(blocker).parent == Some(parent)) {
         return Box::default();
     }

@@ -252,24 +252,17 @@ impl Board {
             let helpers: Vec<&str> = self.unanswered(n, place).map(|(role, _)| role).collect();
             helpers.iter().copied().chain(self.awaited_approver(n, place)).for_each(|role| wait_in(of_role(role)));
             let only_joins = || place.onward().all(|edge| self.joins(n, place, edge));
-            match record.owner(rules).filter(|_| helpers.is_empty() && !round.rests) {
-                Some((name, role)) if is_orchestrator(role) => {
-                    if self.needs_judgement(n, place, name) {
-                        wait_in(Queue::Judge);
-                    }
+            if let Some((name, role)) = record.owner(rules).filter(|_| helpers.is_empty() && !round.rests) {
+                let wanted = match role.kind {
+                    _ if is_orchestrator(role) => self.needs_judgement(n, place, name),
+                    RoleKind::Agent { .. } => !(self.awaits_children(n, place) && (round.ran || only_joins())),
+                    RoleKind::Human { .. } => !(self.awaits_children(n, place) && only_joins()),
+                    RoleKind::Tool { .. } => !record.tool_has_ended(),
+                    RoleKind::Process { .. } => false,
+                };
+                if wanted {
+                    wait_in(if is_orchestrator(role) { Queue::Judge } else { of_role(name) });
                 }
-                Some((name, role)) => {
-                    let wanted = match role.kind {
-                        RoleKind::Agent { .. } => !(self.awaits_children(n, place) && (round.ran || only_joins())),
-                        RoleKind::Human { .. } => !(self.awaits_children(n, place) && only_joins()),
-                        RoleKind::Tool { .. } => !record.tool_has_ended(),
-                        RoleKind::Process { .. } => false,
-                    };
-                    if wanted {
-                        wait_in(of_role(name));
-                    }
-                }
-                None => {}
             }
         }
         places

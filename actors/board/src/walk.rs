@@ -220,7 +220,11 @@ impl Walker {
             Some(fields) if fields.is_empty() => {}
             Some(fields) => return act(steward, Command::Set(BoardSet { fields, ..set })),
         }
-        for test in tests.iter().filter(|test| is_join(test) && !edge.wildcard) {
+        // A join that the next state makes by itself would pass at once, so its children are added here.
+        let creates = edge.actions.iter().any(|action| matches!(action, Action::Create { .. }));
+        let ahead = route.to.exits().filter(|next| next.trigger == Trigger::ChildrenChanged && !creates);
+        let ahead = ahead.flat_map(|next| &next.guards).map(|guard| &guard.test);
+        for test in tests.iter().copied().chain(ahead).filter(|test| is_join(test) && !edge.wildcard) {
             let types = if let Test::ChildrenTerminal { types } | Test::ChildrenIn { types, .. } = test {
                 &types[..]
             } else {

@@ -106,6 +106,15 @@ fn dreams_repeat_by_seed_and_between_them_enter_every_state() {
 }
 
 #[test]
+fn a_dream_adds_children_before_a_join_that_would_pass_without_any() {
+    let states = json!({ "new": { "owner": "maker" }, "joining": { "owner": "lead" }, "done": { "terminal": true } });
+    let edges = json!([{ "from": "new", "to": "joining" },
+        { "from": "joining", "to": "done", "on": { "event": "children.changed" }, "guards": ["children.terminal"] }]);
+    let dreamt = dream(book(states, edges, json!({})), 1, true);
+    assert_eq!(dreamt.items.iter().map(|item| item.path.join(" ")).collect::<Vec<_>>(), ["new joining done"; 2]);
+}
+
+#[test]
 fn a_dream_says_why_an_item_stuck() {
     let playbook = gate("boss", json!([{ "guard": "approvals", "role": "boss", "min": 2 }]), json!({}));
     assert!(dream(playbook, 1, true).items[0].stuck.as_ref().unwrap().contains("no roster"));
