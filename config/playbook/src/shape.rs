@@ -157,10 +157,9 @@ impl Walk<'_> {
         }
         let at = node.at;
         match (shape, &mut node.json) {
-            (Shape::Text(_) | Shape::Words(_) | Shape::Either(_), Json::Scalar(Value::String(text))) => {
-                if !shape.takes_text(text) {
-                    self.wrong(node, shape);
-                }
+            (_, Json::Scalar(Value::String(text))) if shape.takes_text(text) => {}
+            (Shape::Text(_) | Shape::Words(_) | Shape::Either(_), Json::Scalar(Value::String(_))) => {
+                self.wrong(node, shape)
             }
             (Shape::Either(shapes), _) => {
                 if let Some(shape) = shapes.iter().find(|shape| shape.has_type_of(node)) {
@@ -175,16 +174,11 @@ impl Walk<'_> {
                 }
             }
             (Shape::Number, Json::Scalar(value)) if value.as_f64() < Some(0.0) => self.wrong(node, shape),
-            (Shape::Data | Shape::DataText, Json::Scalar(Value::String(text))) => {
-                if text.chars().count() > DATA_LIMIT || CODE.matches(text) {
-                    let hint = format!("keep it to {DATA_LIMIT} characters, with {}", CODE.about);
-                    self.error(
-                        at,
-                        "data-only",
-                        "a playbook holds data, and this could be code or an address".into(),
-                        hint,
-                    );
-                }
+            (Shape::Data | Shape::DataText, Json::Scalar(Value::String(text)))
+                if text.chars().count() > DATA_LIMIT || CODE.matches(text) =>
+            {
+                let hint = format!("keep it to {DATA_LIMIT} characters, with {}", CODE.about);
+                self.error(at, "data-only", "a playbook holds data, and this could be code or an address".into(), hint);
             }
             (Shape::Data, Json::List(items)) => items.iter_mut().for_each(|item| self.node(item, shape)),
             (Shape::List(of), Json::List(items)) => items.iter_mut().for_each(|item| self.node(item, of)),
