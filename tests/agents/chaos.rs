@@ -9,7 +9,6 @@ use apiary_custody::Role;
 use apiary_protocol::{Mail, MailState, State};
 use apiary_rig::{asker, eventually, size};
 use portable_pty::{CommandBuilder, PtySize, native_pty_system};
-use scripted_model::Entry;
 
 use super::*;
 

@@ -1,56 +1,92 @@
 //! Where each mode lands in a running turn.
 
-use apiary_protocol::actions::Receipt;
+use std::fs;
+
+use apiary_protocol::actions::{Costs, Receipt};
 use apiary_protocol::{Lane, MailState, State};
 use apiary_rig::eventually;
-use scripted_model::Entry;
 
 use super::*;
 
 for_every_harness!(
-    next_turn_waits_in_its_lane_through_a_killed_actor_and_a_killed_node,
-    steer_joins_the_running_turn,
-    interrupt_ends_the_turn_and_its_tool,
-    mail_that_is_ignored_rings_again,
+    each_mode_lands_where_it_should_and_all_that_it_costs_is_counted,
     an_interrupt_for_an_agent_that_is_starting_does_not_wait_for_its_first_turn,
-    a_long_mail_reaches_the_model_whole,
 );
+for_every_harness!([codex] mail_that_is_ignored_rings_again);
 
 const SECRET: &str = "the-text-of-the-mail";
 
-/// An agent in the middle of a tool call.
-fn busy(harness: &str) -> (Model, Rig, Errand) {
+fn each_mode_lands_where_it_should_and_all_that_it_costs_is_counted(harness: &str) {
     let model = Model::start(|request| {
         if request.brings("run-the-errand") { Reply::shell(Errand::COMMAND) } else { by_default(request) }
     });
     let rig = rig(&model);
     rig.spawn(harness, "bee", &[]);
-    rig.ok(&["session", "send", "bee", "run-the-errand"]);
-    let errand = Errand::once_begun(&rig);
-    (model, rig, errand)
+    next_turn_waits_in_its_lane_through_a_killed_actor_and_a_killed_node(harness, &Round::begin(&model, &rig));
+    steer_joins_the_running_turn(harness, &Round::begin(&model, &rig));
+    interrupt_ends_the_turn_and_its_tool(&Round::begin(&model, &rig));
+    a_long_mail_reaches_the_model_whole(&model, &rig);
+
+    assert_usage_is_what_the_model_reported(&rig.sessions(), &model);
+    let total = rig.json::<Costs>(&["cost"]).total;
+    assert_eq!((total.usage, total.usd.is_some()), (rig.sessions()[0].usage, can(harness, "Money")));
+    what_apiary_adds_to_a_workers_request_is_small(&model.requests()[0]);
 }
 
-/// Gives the request that brought the doorbell.
-#[track_caller]
-fn assert_pulled_not_pushed(model: &Model, rig: &Rig) -> Arc<Request> {
-    let read = brought(model, SECRET);
-    let with_text: Vec<_> = read.conversation.iter().filter(|entry| entry.text().contains(SECRET)).collect();
-    assert!(
-        matches!(with_text[..], [Entry::ToolResult { .. }]) && with_text[0].text().contains("operator"),
-        "{with_text:?}"
-    );
-    assert_eq!(read.mentions(DOORBELL), 1);
-    assert_eq!(rig.wait("bee", State::Idle).unread, 0);
-    assert!(rig.mail("bee").iter().all(|mail| mail.state == MailState::Read));
-    let rung = brought(model, DOORBELL);
-    assert!(!rung.body.to_string().contains(SECRET));
-    rung
+/// The agent in the middle of a tool call, and what has happened since it was last idle.
+struct Round<'a> {
+    model: &'a Model,
+    rig: &'a Rig,
+    errand: Errand,
+    /// The text of this round's mail.
+    secret: String,
+    /// How many there were before.
+    requests: usize,
+    turns: usize,
 }
 
-fn next_turn_waits_in_its_lane_through_a_killed_actor_and_a_killed_node(harness: &str) {
-    let (model, rig, errand) = busy(harness);
-    let pid = rig.show("bee").pid;
-    (0..3).for_each(|_| drop(rig.ok(&["mail", "send", "bee", SECRET])));
+impl<'a> Round<'a> {
+    fn begin(model: &'a Model, rig: &'a Rig) -> Self {
+        ["begun", "done"].iter().for_each(|file| drop(fs::remove_file(rig.work.join(file))));
+        let (requests, turns) = (model.requests().len(), turns(rig, "bee").len());
+        rig.ok(&["session", "send", "bee", "run-the-errand"]);
+        Self { model, rig, errand: Errand::once_begun(rig), secret: format!("{SECRET}-{requests}."), requests, turns }
+    }
+
+    fn mail(&self, mode: &str) -> Receipt {
+        self.rig.json(&["mail", "send", "bee", &self.secret, "--mode", mode])
+    }
+
+    fn mail_state(&self) -> MailState {
+        self.rig.mail("bee").pop().unwrap().state
+    }
+
+    fn bringing(&self, words: &str) -> Vec<Arc<Request>> {
+        self.model.requests().into_iter().skip(self.requests).filter(|request| request.brings(words)).collect()
+    }
+
+    fn turns(&self) -> Vec<String> {
+        turns(self.rig, "bee").split_off(self.turns)
+    }
+
+    /// Gives the request that brought the doorbell.
+    #[track_caller]
+    fn assert_pulled_not_pushed(&self) -> Arc<Request> {
+        let read = brought(self.model, &self.secret);
+        let with_text: Vec<_> = read.conversation.iter().filter(|entry| entry.text().contains(&self.secret)).collect();
+        assert!(matches!(with_text[..], [Entry::ToolResult(text)] if text.contains("operator")), "{with_text:?}");
+        assert_eq!(self.rig.wait("bee", State::Idle).unread, 0);
+        assert!(self.rig.mail("bee").iter().all(|mail| mail.state == MailState::Read));
+        let rung = self.bringing(DOORBELL).remove(0);
+        assert_eq!(read.mentions(DOORBELL), self.model.requests()[self.requests].mentions(DOORBELL) + 1);
+        assert!(!rung.body.to_string().contains(&self.secret));
+        rung
+    }
+}
+
+fn next_turn_waits_in_its_lane_through_a_killed_actor_and_a_killed_node(harness: &str, round: &Round) {
+    let (rig, pid) = (round.rig, round.rig.show("bee").pid);
+    (0..3).for_each(|_| drop(round.mail("next_turn")));
     let waiting = || Some(rig.actor("/sessions/bee")).filter(|actor| actor.lanes.next_turn > 0);
     let before = eventually("a doorbell in the lane", waiting);
     let closed = if can(harness, "Steer") { &[Lane::NextTurn][..] } else { &[Lane::Steer, Lane::NextTurn] };
@@ -61,42 +97,74 @@ fn next_turn_waits_in_its_lane_through_a_killed_actor_and_a_killed_node(harness:
     assert_eq!((after.lanes.next_turn, after.restarts), (1, before.restarts + 1));
     rig.kill_node();
     assert_eq!(rig.actor("/sessions/bee").lanes.next_turn, 1);
-    assert_eq!((rig.mail("bee")[0].state, rig.show("bee").pid), (MailState::Queued, pid));
+    assert_eq!((round.mail_state(), rig.show("bee").pid), (MailState::Queued, pid));
 
-    errand.end();
-    assert_pulled_not_pushed(&model, &rig);
-    assert!(!brought(&model, "errand-over").brings(DOORBELL));
-    assert_eq!(turns(&rig, "bee"), ["completed", "completed"]);
-    assert_usage_is_what_the_model_reported(&rig.sessions(), &model);
+    round.errand.end();
+    round.assert_pulled_not_pushed();
+    assert!(!round.bringing("errand-over")[0].brings(DOORBELL));
+    assert_eq!(round.turns(), ["completed", "completed"]);
 }
 
-fn steer_joins_the_running_turn(harness: &str) {
-    let (model, rig, errand) = busy(harness);
-    let receipt: Receipt = rig.json(&["mail", "send", "bee", SECRET, "--mode", "steer"]);
-    let steers = can(harness, "Steer");
+fn steer_joins_the_running_turn(harness: &str, round: &Round) {
+    let (receipt, steers) = (round.mail("steer"), can(harness, "Steer"));
     if steers {
-        eventually("the doorbell to go out", || (rig.mail("bee")[0].state == MailState::Rung).then_some(()));
+        eventually("the doorbell to go out", || (round.mail_state() == MailState::Rung).then_some(()));
     } else {
-        eventually("a doorbell in the lane", || (rig.actor("/sessions/bee").lanes.steer == 1).then_some(()));
+        eventually("a doorbell in the lane", || (round.rig.actor("/sessions/bee").lanes.steer == 1).then_some(()));
     }
     assert_eq!(receipt.note.is_some_and(|note| note.contains("waits for the next turn")), !steers);
-    errand.end();
-    assert!(assert_pulled_not_pushed(&model, &rig).mentions("errand-over") > 1, "the tool ran to its end");
-    assert_eq!(turns(&rig, "bee"), vec!["completed"; if steers { 1 } else { 2 }]);
+    round.errand.end();
+    let before = round.model.requests()[round.requests].mentions("errand-over");
+    assert!(round.assert_pulled_not_pushed().mentions("errand-over") > before + 1, "the tool ran to its end");
+    assert_eq!(round.turns(), vec!["completed"; if steers { 1 } else { 2 }]);
 }
 
-fn interrupt_ends_the_turn_and_its_tool(harness: &str) {
-    let (model, rig, _never_ended) = busy(harness);
-    let holder = apiary_os::Process::of(rig.show("bee").holder_pid.unwrap()).unwrap();
+fn interrupt_ends_the_turn_and_its_tool(round: &Round) {
+    let holder = apiary_os::Process::of(round.rig.show("bee").holder_pid.unwrap()).unwrap();
     let is_errand = |process: &apiary_os::Process| {
-        std::fs::read(format!("/proc/{}/cmdline", process.pid))
+        fs::read(format!("/proc/{}/cmdline", process.pid))
             .is_ok_and(|line| String::from_utf8_lossy(&line).contains("errand-over"))
     };
     assert!(holder.descendants().iter().any(is_errand));
-    rig.ok(&["mail", "send", "bee", SECRET, "--mode", "interrupt"]);
-    assert_pulled_not_pushed(&model, &rig);
-    assert_eq!(turns(&rig, "bee"), ["interrupted", "completed"]);
+    round.mail("interrupt");
+    round.assert_pulled_not_pushed();
+    assert_eq!(round.turns(), ["interrupted", "completed"]);
     eventually("the tool to end", || (!holder.descendants().iter().any(is_errand)).then_some(()));
+}
+
+fn a_long_mail_reaches_the_model_whole(model: &Model, rig: &Rig) {
+    let before = model.requests().pop().unwrap().conversation.len();
+    let text: String = (0..6000).map(|n| format!("\"line\" {n}\n")).collect::<String>() + "the-last-line";
+    rig.ok(&["mail", "send", "bee", &text]);
+    rig.wait("bee", State::Idle);
+    let parts = model.requests().pop().unwrap().conversation.clone().into_iter().skip(before).filter_map(|entry| {
+        let Entry::ToolResult(result) = entry else { return None };
+        let mut json =
+            serde_json::Deserializer::from_str(&result[result.find("{\"")?..]).into_iter::<serde_json::Value>();
+        Some(json.next()?.ok()?["mail"][0]["text"].as_str()?.to_owned())
+    });
+    assert!(parts.collect::<String>() == text, "{}", rig.log("bee"));
+}
+
+fn what_apiary_adds_to_a_workers_request_is_small(request: &Request) {
+    assert!(
+        ["mail_read", "mail_send", "spawn", "question", "resolve"]
+            .iter()
+            .all(|tool| request.offers(&format!("mcp__apiary__{tool}")))
+    );
+    let tools = &request.body["tools"];
+    let tools = tools[0].get("functionDeclarations").unwrap_or(tools).as_array().unwrap().iter();
+    let ours = tools.filter(|tool| tool.get("function").unwrap_or(tool)["name"].to_string().contains("apiary"));
+    // A harness may give every tool a parameter of its own, which is not Apiary's doing.
+    let theirs = |tool: &serde_json::Value| {
+        const NAME: &str = "wait_for_previous";
+        tool["parametersJsonSchema"]["properties"]
+            .get(NAME)
+            .map_or(0, |schema| json!({ NAME: schema }).to_string().len())
+    };
+    let bytes: usize = ours.map(|tool| tool.to_string().len() - theirs(tool)).sum();
+    // With the instructions, 1,500 tokens at three bytes each.
+    assert!((1000..4000).contains(&bytes), "{bytes} bytes of tools");
 }
 
 fn mail_that_is_ignored_rings_again(harness: &str) {
@@ -107,22 +175,6 @@ fn mail_that_is_ignored_rings_again(harness: &str) {
     rig.spawn(harness, "bee", &[]);
     rig.ok(&["mail", "send", "bee", SECRET]);
     assert_eq!(brought(&model, SECRET).mentions(DOORBELL), 3);
-}
-
-fn a_long_mail_reaches_the_model_whole(harness: &str) {
-    let model = Model::start(by_default);
-    let rig = rig(&model);
-    rig.spawn(harness, "bee", &[]);
-    let text: String = (0..6000).map(|n| format!("\"line\" {n}\n")).collect::<String>() + "the-last-line";
-    rig.ok(&["mail", "send", "bee", &text]);
-    rig.wait("bee", State::Idle);
-    let parts = model.requests().pop().unwrap().conversation.clone().into_iter().filter_map(|entry| {
-        let Entry::ToolResult(result) = entry else { return None };
-        let mut json =
-            serde_json::Deserializer::from_str(&result[result.find("{\"")?..]).into_iter::<serde_json::Value>();
-        Some(json.next()?.ok()?["mail"][0]["text"].as_str()?.to_owned())
-    });
-    assert!(parts.collect::<String>() == text, "{}", rig.log("bee"));
 }
 
 fn an_interrupt_for_an_agent_that_is_starting_does_not_wait_for_its_first_turn(harness: &str) {

@@ -10,7 +10,7 @@ use scripted_model::Gate;
 
 use super::*;
 
-for_every_harness!(an_idle_agent_gives_its_memory_back_and_a_doorbell_resumes_its_conversation);
+for_every_harness!([claude codex] an_idle_agent_gives_its_memory_back_and_a_doorbell_resumes_its_conversation);
 
 fn an_idle_agent_gives_its_memory_back_and_a_doorbell_resumes_its_conversation(harness: &str) {
     let model = Model::start(by_default);

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use apiary_rig::{asker, finish};
-use scripted_model::{Entry, Gate};
+use scripted_model::Gate;
 
 use super::*;
 

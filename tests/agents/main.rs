@@ -2,6 +2,8 @@
 //!
 //! What `for_every_harness!` names is the conformance suite. No test knows one harness from another: where they may
 //! differ, it asks [`can`], which reads the table in the docs, and checks a no as well as a yes.
+//!
+//! A start costs seconds, so one test may check several things. A rule that is the node's alone runs on few harnesses.
 
 /// Calls a macro with the harnesses that the suite runs on.
 macro_rules! with_harnesses {
@@ -10,47 +12,39 @@ macro_rules! with_harnesses {
     };
 }
 
-/// Makes each function of a harness's name a test for every harness.
-macro_rules! for_every_harness {
-    ([$($harness:ident)+] $tests:tt) => {
-        $(for_every_harness!(@one $harness $tests);)+
-    };
-    (@one $harness:ident ($($test:ident)+)) => {
-        mod $harness {
-            $(#[test]
-            #[ignore = "needs the real harnesses: run tests/run"]
-            fn $test() {
-                super::$test(stringify!($harness));
-            })+
-        }
-    };
-    ($($test:ident),+ $(,)?) => {
-        with_harnesses!(for_every_harness ($($test)+));
-    };
-}
+#[macro_use]
+mod every;
 
 mod accounts;
 mod chaos;
+mod context;
 mod doorbells;
 mod economy;
 mod examples;
 mod failures;
 mod goals;
 mod logins;
+mod lures;
 mod notices;
 mod people;
 mod power;
 mod recovery;
+mod renewal;
+mod service;
 
 use std::sync::Arc;
 
 use apiary_protocol::{Session, Usage, What};
 use apiary_rig::{PATIENCE, Rig};
-use scripted_model::{Model, Reply, Request};
+use scripted_model::{Entry, Model, Reply, Request};
 use serde_json::json;
 
 const DOORBELL: &str = "You have unread mail";
 const GOAL: &str = "Your goal, revision";
+
+fn subject(harness: &str) -> &str {
+    harness
+}
 
 fn rig(model: &Model) -> Rig {
     Rig::new(env!("CARGO_BIN_EXE_keeper")).on(model)
@@ -95,19 +89,21 @@ fn by_default(request: &Request) -> Reply {
     }
 }
 
+/// The next of these calls.
+fn in_turn(request: &Request, calls: &[Reply]) -> Reply {
+    let done = request.conversation.iter().filter(|entry| matches!(entry, Entry::ToolResult(_))).count();
+    calls.get(done).cloned().unwrap_or_else(|| Reply::say("ok"))
+}
+
 /// The first request whose news has these words.
 #[track_caller]
 fn brought(model: &Model, words: &str) -> Arc<Request> {
     model.wait_for(PATIENCE, |request| request.brings(words)).unwrap_or_else(|| panic!("no request brought {words:?}"))
 }
 
-fn events_of(rig: &Rig, name: &str) -> Vec<What> {
-    rig.events().into_iter().filter(|event| event.session.as_deref() == Some(name)).map(|event| event.what).collect()
-}
-
 fn turns(rig: &Rig, name: &str) -> Vec<String> {
     let ending = |what| if let What::TurnEnded { how } = what { Some(how) } else { None };
-    events_of(rig, name).into_iter().filter_map(ending).collect()
+    rig.events_of(name).into_iter().filter_map(ending).collect()
 }
 
 #[track_caller]
@@ -133,7 +129,7 @@ impl Errand {
         errand
     }
 
-    fn end(self) {
-        std::fs::write(self.done, "").unwrap();
+    fn end(&self) {
+        std::fs::write(&self.done, "").unwrap();
     }
 }

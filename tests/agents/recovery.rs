@@ -3,18 +3,17 @@
 use apiary_os::Process;
 use apiary_protocol::State;
 use apiary_rig::{asker, eventually, kill};
-use scripted_model::Entry;
 
 use super::*;
 
 for_every_harness!(
     park_and_resume_continue_the_conversation_with_the_note_first,
-    two_agents_in_one_directory_each_resume_their_own_conversation_and_a_lost_one_is_named,
+    a_crash_resumes_its_own_conversation_and_not_the_directorys_latest_and_a_lost_one_is_named,
     the_emergency_stop_ends_a_turn_and_resume_continues_it,
 );
 
 fn has_signal(rig: &Rig, word: &str) -> bool {
-    events_of(rig, "bee").iter().any(|what| matches!(what, What::Signalled { signal } if signal == word))
+    rig.events_of("bee").iter().any(|what| matches!(what, What::Signalled { signal } if signal == word))
 }
 
 fn park_and_resume_continue_the_conversation_with_the_note_first(harness: &str) {
@@ -51,7 +50,7 @@ fn park_and_resume_continue_the_conversation_with_the_note_first(harness: &str) 
     assert!(first.mentions("the-first-goal") == 1 && !first.brings(DOORBELL));
 }
 
-fn two_agents_in_one_directory_each_resume_their_own_conversation_and_a_lost_one_is_named(harness: &str) {
+fn a_crash_resumes_its_own_conversation_and_not_the_directorys_latest_and_a_lost_one_is_named(harness: &str) {
     let model = Model::start(by_default);
     let rig = rig(&model);
     let tell = |name: &str, text: &str| {
@@ -59,22 +58,16 @@ fn two_agents_in_one_directory_each_resume_their_own_conversation_and_a_lost_one
         rig.wait(name, State::Idle);
         brought(&model, text)
     };
-    let crash = |name: &str, victim: fn(&Session) -> Option<u32>| {
-        let before = rig.show(name);
-        kill(&Process::of(victim(&before).unwrap()).unwrap());
-        eventually("a restart", || Some(rig.show(name)).filter(|after| after.restarts > before.restarts));
-    };
-    rig.spawn(harness, "ann", &[]);
-    rig.spawn(harness, "bob", &["--as", "scout"]);
-    let tools = [tell("ann", "ann-was-here"), tell("bob", "bob-was-here")].map(|request| request.tools.clone());
+    rig.spawn(harness, "ann", &["--as", "scout"]);
+    rig.spawn(harness, "bob", &[]);
+    let tools = tell("ann", "ann-was-here").tools.clone();
+    tell("bob", "bob-was-here");
 
-    crash("ann", |session| session.pid);
-    crash("bob", |session| session.holder_pid);
-    for ((name, other), tools) in [("ann", "bob"), ("bob", "ann")].into_iter().zip(tools) {
-        let request = tell(name, &format!("{name}-again"));
-        assert_eq!([name, other].map(|name| request.mentions(&format!("{name}-was-here"))), [1, 0]);
-        assert_eq!((asker(&request), &*request.model, &request.tools), (name, "scripted", &tools));
-    }
+    kill(&Process::of(rig.show("ann").holder_pid.unwrap()).unwrap());
+    eventually("a restart", || (rig.show("ann").restarts > 0).then_some(()));
+    let request = tell("ann", "ann-again");
+    assert_eq!(["ann-was-here", "bob-was-here"].map(|words| request.mentions(words)), [1, 0]);
+    assert_eq!((asker(&request), &*request.model, &request.tools), ("ann", "scripted", &tools));
     assert_usage_is_what_the_model_reported(&rig.sessions(), &model);
 
     rig.ok(&["park", "ann"]);

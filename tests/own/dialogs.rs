@@ -63,11 +63,7 @@ fn on_an_endpoint_no_mail_answers_a_first_run_dialog(harness: &'static Harness) 
         assert!(
             !desk.rig.events_of(NAME).iter().any(|what| matches!(what, What::StateChanged { state: State::Idle, .. }))
         );
-        for key in keys {
-            let before = desk.rig.ok(&["session", "screen", NAME]);
-            terminal.press(key);
-            eventually("the key to show", || (desk.rig.ok(&["session", "screen", NAME]) != before).then_some(()));
-        }
+        desk.press_each(&mut terminal, keys);
     } else {
         terminal.until_shown(harness.at_prompt);
         desk.mail("next_turn");

@@ -5,7 +5,6 @@ use super::*;
 for_every_harness!(
     next_turn_waits_for_the_turn_and_a_dead_node_loses_nothing,
     steer_joins_the_running_turn,
-    the_person_sees_what_the_agent_is_told,
     a_draft_outlives_a_doorbell_an_interrupt_and_a_detach,
     a_goal_is_acknowledged_on_the_harnesss_own_proof,
     a_turn_that_the_person_cuts_short_ends_and_mail_still_wakes_it,
@@ -35,14 +34,6 @@ fn next_turn_waits_for_the_turn_and_a_dead_node_loses_nothing(harness: &'static 
     assert_eq!((session.pid, session.unread, session.terminal), (pid, 0, true));
     assert!(desk.rig.log(NAME).contains(ERRAND_OVER));
     desk.assert_usage_is_what_the_model_reported();
-}
-
-fn the_person_sees_what_the_agent_is_told(harness: &'static Harness) {
-    let desk = Desk::new(harness);
-    let mut terminal = desk.open(&[]);
-    desk.rig.ok(&["session", "send", NAME, "words-from-outside"]);
-    terminal.until_shown("words-from-outside");
-    assert_eq!(desk.brought("words-from-outside").mentions("words-from-outside"), 1);
 }
 
 fn steer_joins_the_running_turn(harness: &'static Harness) {

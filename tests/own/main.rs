@@ -1,26 +1,17 @@
 //! A person's own session: real harnesses in a terminal, under a real node. Only the model is scripted.
 //!
 //! One suite runs on every harness that has a driver for a terminal. To join it, add a file to `harnesses/` and its
-//! name to `for_every_harness!`. No test knows one harness from another.
+//! name to `with_harnesses!` and `subject`. No test knows one harness from another.
 
-/// Makes each function of a [`Harness`] a test for every harness.
-macro_rules! for_every_harness {
-    ($($test:ident),+ $(,)?) => {
-        for_every_harness!([claude codex pi qwen] ($($test)+));
-    };
-    ([$($harness:ident)+] $tests:tt) => {
-        $(for_every_harness!(@one $harness $tests);)+
-    };
-    (@one $harness:ident ($($test:ident)+)) => {
-        mod $harness {
-            $(#[test]
-            #[ignore = "needs the real harnesses: run tests/run"]
-            fn $test() {
-                super::$test(&crate::harnesses::$harness::HARNESS);
-            })+
-        }
+macro_rules! with_harnesses {
+    ($then:ident $($more:tt)*) => {
+        $then!([claude codex pi qwen] $($more)*);
     };
 }
+
+#[macro_use]
+#[path = "../agents/every.rs"]
+mod every;
 
 mod bridge;
 mod dialogs;
@@ -37,7 +28,7 @@ use std::sync::Arc;
 
 use apiary_protocol::{MailState, NeedKind, Session, State, What};
 use apiary_rig::{PATIENCE, Rig, eventually};
-use harnesses::Harness;
+use harnesses::{Harness, subject};
 use pty::Terminal;
 use scripted_model::{Entry, Model, Reply, Request, Usage, tools};
 use serde_json::json;
@@ -107,6 +98,18 @@ impl Desk {
         terminal
     }
 
+    fn screen(&self) -> String {
+        String::from_utf8_lossy(&self.rig.output(&["session", "screen", NAME]).stdout).into_owned()
+    }
+
+    fn press_each(&self, terminal: &mut Terminal, keys: &[&str]) {
+        for key in keys {
+            let before = self.screen();
+            terminal.press(key);
+            eventually("the key to show", || (self.screen() != before).then_some(()));
+        }
+    }
+
     fn end_errand(&self) {
         std::fs::write(self.rig.work.join("done"), "").unwrap();
     }
@@ -153,7 +156,7 @@ impl Desk {
 impl Drop for Desk {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("--- screen\n{}", String::from_utf8_lossy(&self.rig.output(&["session", "screen", NAME]).stdout));
+            eprintln!("--- screen\n{}", self.screen());
         }
     }
 }

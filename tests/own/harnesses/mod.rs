@@ -40,6 +40,10 @@ pub(crate) struct Harness {
     pub(crate) transcripts: &'static str,
 }
 
+pub(crate) fn subject(name: &str) -> &'static Harness {
+    [&claude::HARNESS, &codex::HARNESS, &pi::HARNESS, &qwen::HARNESS].into_iter().find(|one| one.name == name).unwrap()
+}
+
 /// Writes a file under the person's HOME.
 fn write(rig: &Rig, path: &str, text: String) -> (PathBuf, String) {
     let path = PathBuf::from(&rig.env["HOME"]).join(path);

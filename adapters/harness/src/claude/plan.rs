@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 
 use crate::launch::{Access, Draft, MCP_CALL_SECONDS, MCP_SERVER, MCP_START_SECONDS, unicode};
 use crate::login::{Door, Place};
+use crate::profile::{self, SHELL, Start};
 use crate::terminal::quoted;
-use crate::{Intent, PlanError, profile};
+use crate::{Intent, PlanError};
 
 pub(super) const SETTINGS: Place = Place::at(".claude").or("CLAUDE_CONFIG_DIR", "");
 pub(super) const LOGIN: Place = Place::at(".claude").or(LOGIN_FOLDER, "");
@@ -187,7 +188,17 @@ pub(super) fn mcp_servers(intent: &Intent, draft: &mut Draft) -> Result<Value, P
         "timeout": MCP_CALL_SECONDS * 1000,
     } });
     for server in profile::servers(intent, draft)? {
-        servers[server.name] = server.entry("url", json!({ "alwaysLoad": true }));
+        // It prints each entry with the variables filled in, and that is stored. So a command inherits its variables,
+        // and a token comes from a helper.
+        servers[server.name] = match server.start {
+            Start::Script { path, .. } => json!({ "command": SHELL, "args": [path] }),
+            Start::Http { url, bearer: None } => json!({ "type": "http", "url": url }),
+            Start::Http { url, bearer: Some(name) } => {
+                let helper = format!(r#"printf '{{"Authorization": "Bearer %s"}}' "${name}""#);
+                json!({ "type": "http", "url": url, "headersHelper": helper })
+            }
+        };
+        servers[server.name]["alwaysLoad"] = json!(true);
     }
     Ok(json!({ "mcpServers": servers }))
 }
