@@ -5,7 +5,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use crate::http::Http;
 use crate::reply::Reply;
 use crate::retry::Miss;
-use crate::{Answer, Api, Endpoint, Error, Form, Question, anthropic, openai};
+use crate::{Answer, Api, Endpoint, Error, Form, Question, Usage, anthropic, openai};
+
+/// The tokens in which a local model must show that it can call a tool. One that cannot may chat until its context is full.
+const TRIAL: u32 = 256;
 
 pub struct Client {
     endpoint: Endpoint,
@@ -32,11 +35,20 @@ impl Client {
 
     /// Asks for one decision. `notice` hears of each retry and each change of form. Drop the future to cancel it.
     pub async fn ask(&self, question: &Question<'_>, notice: &(dyn Fn(&str) + Sync)) -> Result<Answer, Error> {
-        let mut retries = 0;
+        let (mut retries, mut trial) = (0, Usage::default());
         loop {
             let habits = *self.habits();
             let miss = match self.post(question, habits).await {
-                Ok(reply) => return Ok(self.take(reply, habits.form, notice)),
+                Ok(reply) => {
+                    let was_cut_short = reply.cut_off && self.is_on_trial(habits);
+                    let answer = self.take(reply, habits.form, notice);
+                    if !was_cut_short {
+                        return Ok(Answer { usage: answer.usage.plus(trial), ..answer });
+                    }
+                    // That has ended the trial, one way or the other.
+                    trial = answer.usage;
+                    continue;
+                }
                 Err(miss) => miss,
             };
             if let Some((plainer, change)) = self.plainer(habits, &miss) {
@@ -53,7 +65,8 @@ impl Client {
         }
     }
 
-    async fn post(&self, question: &Question<'_>, Habits { form, limit, .. }: Habits) -> Result<Reply, Miss> {
+    async fn post(&self, question: &Question<'_>, habits: Habits) -> Result<Reply, Miss> {
+        let form = habits.form;
         let how = match form {
             Form::Tools => "Reply by calling exactly one tool.",
             Form::Schema | Form::Text => {
@@ -63,13 +76,23 @@ impl Client {
         let system = format!("{}\n\n{how}", question.system);
         match self.endpoint.api {
             Api::OpenAi => {
-                let body = openai::body(&self.endpoint, question, &system, form, openai::LIMITS.get(limit).copied());
+                let tokens = self.endpoint.max_tokens.min(if self.is_on_trial(habits) { TRIAL } else { u32::MAX });
+                let limit = openai::LIMITS.get(habits.limit).map(|&name| (name, tokens));
+                let body = openai::body(&self.endpoint, question, &system, form, limit);
                 self.http.post(&body, openai::read).await
             }
             Api::Anthropic => {
                 self.http.post(&anthropic::body(&self.endpoint, question, &system, form), anthropic::read).await
             }
         }
+    }
+
+    /// A server that needs no key is taken for a local one, where a schema serves as well as tools do.
+    fn is_on_trial(&self, habits: Habits) -> bool {
+        self.endpoint.api == Api::OpenAi
+            && self.endpoint.key.is_none()
+            && habits.form == Form::Tools
+            && !habits.calls_tools
     }
 
     /// llama.cpp takes tools also for a model that has no notion of them, which then only chats. A schema binds it.

@@ -98,6 +98,16 @@ pub struct Usage {
     pub output: u64,
 }
 
+impl Usage {
+    fn plus(self, more: Self) -> Self {
+        Self {
+            input: self.input.saturating_add(more.input),
+            cached: self.cached.saturating_add(more.cached),
+            output: self.output.saturating_add(more.output),
+        }
+    }
+}
+
 /// There is no reply, and the retries are used up or of no use.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]

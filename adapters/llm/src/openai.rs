@@ -14,7 +14,13 @@ pub(crate) fn url(base: &str) -> String {
     format!("{base}{}/chat/completions", if has_path { "" } else { "/v1" })
 }
 
-pub(crate) fn body(endpoint: &Endpoint, question: &Question, system: &str, form: Form, limit: Option<&str>) -> Value {
+pub(crate) fn body(
+    endpoint: &Endpoint,
+    question: &Question,
+    system: &str,
+    form: Form,
+    limit: Option<(&str, u32)>,
+) -> Value {
     let mut body = json!({
         "model": endpoint.model,
         "messages": [{ "role": "system", "content": system }, { "role": "user", "content": question.view }],
@@ -35,8 +41,8 @@ pub(crate) fn body(endpoint: &Endpoint, question: &Question, system: &str, form:
         }
         Form::Text => {}
     }
-    if let Some(name) = limit {
-        body[name] = json!(endpoint.max_tokens);
+    if let Some((name, tokens)) = limit {
+        body[name] = json!(tokens);
     }
     if let Some(effort) = &endpoint.effort {
         body["reasoning_effort"] = json!(effort);

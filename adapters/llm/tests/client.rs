@@ -114,6 +114,18 @@ async fn a_reply_that_was_cut_off_is_no_decision_and_its_tokens_count() {
 }
 
 #[tokio::test]
+async fn a_local_model_that_rambles_is_cut_short_and_asked_again_with_a_schema() {
+    let choice = json!({ "message": { "content": "Once upon a time" }, "finish_reason": "length" });
+    let rambling = Reply::raw(200, &[], json!({ "choices": [choice], "usage": { "completion_tokens": 256 } }));
+    let model = replying([rambling, as_text()]);
+    let answer = once(Endpoint::new(Api::OpenAi, model.url(), "local")).await.unwrap();
+    assert!(answer.choice.is_ok() && answer.usage.output == 266);
+    let asked = |at: usize| model.requests()[at].body.clone();
+    assert_eq!([0, 1].map(|at| asked(at)["max_completion_tokens"].take()), [256, 8192]);
+    assert!(asked(1)["response_format"].is_object());
+}
+
+#[tokio::test]
 async fn retries_are_bounded_and_no_error_has_the_key() {
     for (status, requests, kind) in
         [(503, 5, ErrorKind::Limited(Some(Duration::ZERO))), (500, 5, ErrorKind::Other), (401, 1, ErrorKind::Key)]
