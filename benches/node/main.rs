@@ -34,6 +34,7 @@ const GROUPS: &[Group] = &[
     ("Node", "estop", rows::estop::rows),
     ("Node", "mcp", rows::mcp::rows),
     ("Node", "scale", rows::scale::rows),
+    ("Board", "board", rows::board::rows),
     ("Harness", "harness", rows::harness::rows),
 ];
 

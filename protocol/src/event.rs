@@ -131,11 +131,11 @@ pub enum What {
     MailRead {
         ids: Vec<u64>,
     },
-    /// A hive was made, confirmed, parked, resumed or removed. The event's `session` is the hive's name.
+    /// A hive was parked, set to work, given a queen or removed. The event's `session` is the hive's name.
     Hive {
         text: String,
     },
-    /// An operation on that hive's board changed an item.
+    /// An operation on that hive's board changed an item or, if `item` is empty, the board itself.
     Board {
         operation: u64,
         item: String,
@@ -184,6 +184,7 @@ impl fmt::Display for What {
             Self::Resolved { result } => write!(f, "result {}: {}", result.outcome, result.summary),
             Self::MailSent { from, mode } => write!(f, "mail from {from} ({mode})"),
             Self::Hive { text } => write!(f, "hive {text}"),
+            Self::Board { item, text, .. } if item.is_empty() => f.write_str(text),
             Self::Board { item, text, .. } => write!(f, "{item}: {text}"),
             Self::MailRead { ids } => write!(f, "read {} mail", ids.len()),
         }

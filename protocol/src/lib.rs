@@ -29,6 +29,8 @@ pub mod keys {
     pub const WRITE: &str = "write";
     pub const SPAWN: &str = "spawn";
     pub const MAIL: &str = "mail";
+    /// No type has it. With it, a session in a hive's directory acts as that hive's queen.
+    pub const QUEEN: &str = "queen";
 
     /// The keys of a built-in type of bee.
     pub fn of_type(name: &str) -> Option<&'static [&'static str]> {

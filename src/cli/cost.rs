@@ -1,6 +1,7 @@
 //! `keeper cost`: tokens and money by session, runtime and day.
 
 use apiary_protocol::actions::{Ceiling, Cost, Spent, Today};
+use apiary_router::{Shadowed, Shift};
 
 use super::{Context, Ending, input};
 use crate::view::{Style, Table, amount};
@@ -37,8 +38,21 @@ pub(super) fn run(Args { days, ceiling }: Args, cx: &mut Context) -> Ending {
         let [sessions, runtimes, days] =
             [("SESSION", &costs.sessions), ("RUNTIME", &costs.runtimes), ("DAY", &costs.days)]
                 .map(|(heading, rows)| table(style, heading, rows));
-        format!("{sessions}{rest}\n{runtimes}\n{days}\n{note}{}", today(&costs.today))
+        let shadow = serde_json::from_value(costs.shadow).map(|shadowed| shadow(style, shadowed)).unwrap_or_default();
+        format!("{sessions}{rest}\n{runtimes}\n{days}\n{shadow}{note}{}", today(&costs.today))
     })
+}
+
+fn shadow(style: Style, Shadowed { shifts, .. }: Shadowed) -> String {
+    if shifts.iter().all(|shift| shift.ran == shift.shadow) {
+        return String::new();
+    }
+    let money = |usd: Option<f64>| usd.map_or("-".into(), |usd| format!("{usd:.2}"));
+    let mut table = Table::new(["RAN ON", "RUNS", "USD", "THE ROUTER'S CHOICE", "USD FOR THE SAME TOKENS"]);
+    for Shift { ran, shadow, runs, usd, shadow_usd } in shifts {
+        table.row([ran, runs.to_string(), money(usd), shadow, money(shadow_usd)].map(Into::into));
+    }
+    table.render(style) + "\n"
 }
 
 fn table(style: Style, heading: &str, rows: &[Spent]) -> String {

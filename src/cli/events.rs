@@ -26,7 +26,7 @@ pub(super) struct Args {
     session: Option<String>,
 }
 
-pub(super) fn run(Args { follow, limit, after, session }: Args, Context { client, out }: &mut Context) -> Ending {
+pub(super) fn run(Args { follow, limit, after, session }: Args, Context { client, out, .. }: &mut Context) -> Ending {
     let newest = limit.or((follow && after.is_none()).then_some(RECENT));
     let after = newest.is_none().then_some(after.unwrap_or(0));
     let mut request = Events { after, limit: newest.unwrap_or(PAGE), session, wait: false };

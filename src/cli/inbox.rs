@@ -57,7 +57,7 @@ pub(super) fn list(ListArgs { follow }: ListArgs, cx: &mut Context) -> Ending {
     })
 }
 
-fn go_on(Context { client, out }: &mut Context) -> Ending {
+fn go_on(Context { client, out, .. }: &mut Context) -> Ending {
     let mut request = Events { after: None, limit: 1, session: None, wait: false };
     let (mut shown, mut is_first) = (BTreeSet::new(), true);
     loop {

@@ -1,8 +1,6 @@
 //! The kinds of argument that several commands take.
 
-use std::convert::Infallible;
 use std::io::Read;
-use std::str::FromStr;
 
 use apiary_protocol::{Error, limits};
 use clap::builder::{PossibleValue, TypedValueParser};
@@ -11,11 +9,9 @@ use clap::builder::{PossibleValue, TypedValueParser};
 #[derive(Clone, Debug)]
 pub(super) struct Text(String);
 
-impl FromStr for Text {
-    type Err = Infallible;
-
-    fn from_str(text: &str) -> Result<Self, Infallible> {
-        Ok(Self(text.to_owned()))
+impl From<String> for Text {
+    fn from(text: String) -> Self {
+        Self(text)
     }
 }
 

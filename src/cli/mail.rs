@@ -59,7 +59,7 @@ pub(super) fn run(verb: Verb, cx: &mut Context) -> Ending {
     }
 }
 
-fn read(mut wait: bool, Context { client, out }: &mut Context) -> Ending {
+fn read(mut wait: bool, Context { client, out, .. }: &mut Context) -> Ending {
     if wait {
         client.waiting();
     }
@@ -77,7 +77,7 @@ fn read(mut wait: bool, Context { client, out }: &mut Context) -> Ending {
     )
 }
 
-fn list(name: String, Context { client, out }: &mut Context) -> Ending {
+fn list(name: String, Context { client, out, .. }: &mut Context) -> Ending {
     let mut request = MailList { name: name.clone(), after: 0 };
     out.list(
         || format!("No mail. `{} mail send {} <text>` sends some.\n", *KEEPER, text::line(&name)),

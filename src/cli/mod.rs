@@ -1,7 +1,11 @@
 //! The command line: a file for each command or small noun. The doc comments on commands and arguments are the help.
 
 mod account;
+mod board;
 mod comb;
+mod confirm;
+mod dream;
+mod hive;
 mod cost;
 mod demo;
 mod doctor;
@@ -19,6 +23,7 @@ mod park;
 mod playbook;
 mod profile;
 mod project;
+mod refute;
 mod run;
 mod runtimes;
 mod session;
@@ -52,6 +57,9 @@ struct Cli {
     /// Make a write safe to repeat: the same id again gives the first reply and does nothing
     #[arg(id = "operation", long = "id", value_name = "ID", global = true, display_order = 101)]
     op: Option<String>,
+    /// The hive that is meant [default: the one whose directory this is]
+    #[arg(long, value_name = "NAME", global = true, display_order = 102)]
+    hive: Option<String>,
 }
 
 // Deferred, so that a call builds the arguments of its own command only.
@@ -77,7 +85,17 @@ enum Command {
     Reject(inbox::RejectArgs),
     /// Answer a question
     Answer(inbox::AnswerArgs),
-    /// Wind sessions down in order; each agent leaves a note
+    /// Make hives: processes that run from a playbook
+    #[command(subcommand)]
+    Hive(hive::Verb),
+    /// Add, find and move the items of a hive
+    #[command(subcommand)]
+    Board(board::Verb),
+    /// Show how a hive's committed rules differ from those in force, and put them in force
+    Confirm(confirm::Args),
+    /// Rehearse a process on a copy of its board, on a fast clock. Needs no account
+    Dream(dream::Args),
+    /// Wind sessions and hives down in order; each agent leaves a note
     Park(park::Args),
     /// Lift the emergency stop, or continue what is parked
     Resume(park::Args),
@@ -140,6 +158,7 @@ enum Command {
 struct Context {
     client: Client,
     out: Out,
+    hive: Option<String>,
 }
 
 impl Context {
@@ -155,9 +174,9 @@ impl Context {
 pub(crate) fn main() -> ExitCode {
     let args: Vec<OsString> = std::env::args_os().collect();
     let status = match Cli::try_parse_from(&args) {
-        Ok(Cli { command, json, op }) => match Home::locate() {
+        Ok(Cli { command, json, op, hive }) => match Home::locate() {
             Ok(home) => {
-                let mut cx = Context { client: Client::new(home, op), out: Out::new(json) };
+                let mut cx = Context { client: Client::new(home, op), out: Out::new(json), hive };
                 let ending = dispatch(command, &mut cx);
                 cx.out.finish(ending)
             }
@@ -180,6 +199,10 @@ fn dispatch(command: Option<Command>, cx: &mut Context) -> Ending {
         Command::Approve(args) => inbox::approve(args, cx),
         Command::Reject(args) => inbox::reject(args, cx),
         Command::Answer(args) => inbox::answer(args, cx),
+        Command::Hive(verb) => hive::run(verb, cx),
+        Command::Board(verb) => board::run(verb, cx),
+        Command::Confirm(args) => confirm::run(args, cx),
+        Command::Dream(args) => dream::run(args, cx),
         Command::Park(args) => park::park(args, cx),
         Command::Resume(args) => park::resume(args, cx),
         Command::Estop(args) => estop::run(args, cx),

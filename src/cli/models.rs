@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use apiary_config::models::Models;
-use apiary_playbook::{Beside, File, PROJECT_FILE};
+use apiary_playbook::{File, PROJECT_FILE};
 use apiary_protocol::Error;
+use apiary_protocol::actions::{ModelsPick, ModelsWhy};
 use apiary_router::{Choice, Decision};
 use apiary_supervisors::routing::{self, Evidence, Refreshed, Situation};
 
@@ -16,8 +17,10 @@ use crate::view::{self, Style, Table, Tone, text};
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
 pub(super) enum Verb {
-    /// Show the runtime, model and effort that a role would get, and why each other lost. Starts nothing
+    /// Show the runtime, model and effort that a role would get, and why each other lost
     Pick(Pick),
+    /// Show the decision by which a hive's session got its model
+    Why { session: String },
     /// Ask each harness on your own login which models it has
     Refresh,
     /// Check that a decision saved from `pick --json` still gets the same answer
@@ -30,9 +33,6 @@ pub(super) struct Pick {
     /// For this item of the board, with its rejections and who worked on it
     #[arg(long, value_name = "ID")]
     item: Option<String>,
-    /// The hive [default: this directory's, if it is one]
-    #[arg(long, value_name = "NAME")]
-    hive: Option<String>,
 }
 
 pub(super) fn run(verb: Verb, cx: &mut Context) -> Ending {
@@ -41,17 +41,24 @@ pub(super) fn run(verb: Verb, cx: &mut Context) -> Ending {
             let decision = from_hive(&args, cx)?.map_or_else(|| from_files(&args.role, cx), Ok)?;
             show(&decision, cx)
         }
+        Verb::Why { session } => show(&record(cx.client.call(&ModelsWhy { session })?)?, cx),
         Verb::Refresh => refresh(cx),
         Verb::Replay { file } => replay(&file, cx),
     }
 }
 
 /// `None` if no hive is meant.
-fn from_hive(Pick { item, hive, .. }: &Pick, _cx: &mut Context) -> Result<Option<Decision>, Error> {
-    if item.is_some() || hive.is_some() {
-        return Err(Error::usage("there is no such hive").hint("leave out --item and --hive"));
+fn from_hive(Pick { role, item }: &Pick, cx: &mut Context) -> Result<Option<Decision>, Error> {
+    let request = ModelsPick { hive: cx.hive.clone(), role: role.clone(), item: item.clone() };
+    // A home with no database has no hive, and needs no node to say so.
+    if request.hive.is_none() && item.is_none() && !cx.client.home.database().exists() {
+        return Ok(None);
     }
-    Ok(None)
+    cx.client.call(&request)?.map(record).transpose()
+}
+
+fn record(reply: serde_json::Value) -> Result<Decision, Error> {
+    serde_json::from_value(reply).map_err(Error::failed)
 }
 
 /// From the nearest `Playbook.json`, with no evidence.
@@ -60,10 +67,7 @@ fn from_files(role: &str, cx: &Context) -> Result<Decision, Error> {
     let project = cwd.ancestors().find(|folder| folder.join(PROJECT_FILE).is_file()).ok_or_else(|| {
         Error::usage("there is no Playbook.json here or above").hint("go to a project, or name a hive with --hive")
     })?;
-    let file = read(&project.join(PROJECT_FILE))?;
-    let loaded = apiary_playbook::load(&file, &Beside(project.into()));
-    let mistakes = || loaded.errors.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n");
-    let playbook = loaded.playbook.ok_or_else(|| Error::usage(mistakes()))?;
+    let playbook = super::playbook::Which { file: Some(project.into()) }.playbook(cx)?;
     let variables = std::env::vars_os().map(|(name, value)| (name.into_string(), value.into_string()));
     let env: BTreeMap<_, _> = variables.filter_map(|(name, value)| name.ok().zip(value.ok())).collect();
     routing::pick(&Situation {

@@ -7,7 +7,7 @@ use crate::view::{KEEPER, count, session};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// A session, with its descendants [default: everything]
+    /// A hive, or a session with its descendants [default: everything]
     target: Option<String>,
 }
 

@@ -1,4 +1,4 @@
-//! `keeper playbook`: reading the working tree's playbooks. None of it needs a node.
+//! `keeper playbook`: reading the working tree's playbooks. Only `refute` needs a node.
 
 use std::path::{Path, PathBuf};
 
@@ -7,7 +7,7 @@ use apiary_playbook::{
 };
 use apiary_protocol::Error;
 use apiary_skills::{Lock, project_of};
-use apiary_supervisors::shelf::Shelf;
+use apiary_supervisors::Shelf;
 use serde::Serialize;
 
 use super::{Context, Ending, output};
@@ -32,12 +32,14 @@ pub(super) enum Verb {
     Schema,
     /// List the playbooks that a hive can start from
     List,
+    /// Have an agent test a draft against the board's recorded decisions; exit 1 unless it finds nothing
+    Refute(super::refute::Args),
 }
 
 #[derive(clap::Args)]
 pub(super) struct Which {
     /// A file, a folder or a playbook's name [default: the nearest Playbook.json]
-    file: Option<PathBuf>,
+    pub file: Option<PathBuf>,
 }
 
 #[derive(Serialize)]
@@ -72,6 +74,7 @@ pub(super) fn run(verb: Verb, cx: &mut Context) -> Ending {
             cx.out.either(&schema, |_| format!("{schema:#}\n"))
         }
         Verb::List => list(cx),
+        Verb::Refute(args) => super::refute::run(args, cx),
     }
 }
 
@@ -96,7 +99,7 @@ impl Which {
         Ok((file, shelf))
     }
 
-    fn playbook(&self, cx: &Context) -> Result<Playbook, Error> {
+    pub(super) fn playbook(&self, cx: &Context) -> Result<Playbook, Error> {
         let (file, shelf) = self.open(cx)?;
         let Loaded { playbook, errors, .. } = load(&file, &shelf);
         playbook.ok_or_else(|| {

@@ -81,7 +81,7 @@ fn foreground(cx: &mut Context, change: Change, runtimes: Vec<Runtime>) -> Endin
     // The heart's signals, blocked before the thread exists, so that none is delivered to it instead.
     let _blocked = Signals::catch(&[Signal::TERM, Signal::INT, Signal::HUP, Signal::CHILD, Signal::USR2])
         .map_err(|error| Error::failed(format!("cannot catch signals: {error}")))?;
-    let mut beside = Context { client: cx.client.sibling(), out: Out::new(cx.out.json) };
+    let mut beside = Context { client: cx.client.sibling(), out: Out::new(cx.out.json), hive: None };
     std::thread::spawn(move || {
         let started = Instant::now();
         while started.elapsed() < launch::START_TIMEOUT {

@@ -3,6 +3,7 @@
 //! Text from agents and programs passes through [`text`], [`Table`] or [`Style::quote`], so that it cannot drive the
 //! terminal, and cannot begin a line of its own.
 
+pub(crate) mod board;
 pub(crate) mod plain;
 pub(crate) mod session;
 mod table;

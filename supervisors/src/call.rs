@@ -55,7 +55,8 @@ impl Call<'_> {
     }
 
     pub(crate) fn caller_name(&self) -> &str {
-        self.caller.as_ref().map_or("operator", |caller| &caller.spec.name)
+        let otherwise = if self.assignment.is_some() { "its hive" } else { "operator" };
+        self.caller.as_ref().map_or(otherwise, |caller| &caller.spec.name)
     }
 
     /// The calling session, in an action for sessions only.

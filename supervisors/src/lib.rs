@@ -6,15 +6,18 @@
 mod api;
 mod call;
 mod handlers;
+mod host;
 mod leftovers;
 mod log;
 mod node;
+pub mod routing;
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::os::unix::fs::MetadataExt;
 use std::process::ExitCode;
 
 use apiary_config::{ConfigError, Home, Runtimes, Settings};
+pub use apiary_hive::Shelf;
 use apiary_protocol::actions::{Check, Health};
 
 pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use apiary_config::{ConfigError, Home, Settings};
 use apiary_custody::Role;
+use apiary_hive::{HIVES, Hives};
 use apiary_post::Post;
 use apiary_protocol::{Error, What};
 use apiary_runtime::{Child, Grant, Intensity, Report, Signal, Supervisor, Tree};
@@ -17,6 +18,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Mutex;
 
 use crate::api;
+use crate::host::ForHives;
 
 pub(crate) const SESSIONS: &str = "/sessions";
 
@@ -27,6 +29,7 @@ const INTENSITY: Intensity = Intensity { restarts: 5, within: Duration::from_sec
 pub(crate) struct Node {
     pub site: Arc<Site>,
     pub post: Post,
+    pub hives: Hives,
     pub tree: Tree,
     pub descriptor_limit: u64,
     /// Held while a session is added or removed, or a subtree is stopped, so that each sees the tree whole.
@@ -49,9 +52,10 @@ pub(crate) async fn serve(home: &Home) -> Result<(), Ended> {
             .map(|kind| signal(kind).expect("these signals can be caught"));
     // Uncaught, a write past `ulimit -f` would end the node. Caught, it fails as on a full disk.
     let _too_large = signal(SignalKind::from_raw(apiary_os::Signal::XFSZ.as_raw())).map_err(cannot_start)?;
-    let node = Arc::new(start(home).await?);
+    let node = start(home, inherited.vault).await?;
     node.site.custody.register(Role::Node).map_err(cannot_start)?;
     restore_sessions(&node).await.map_err(cannot_start)?;
+    node.hives.restore().await.map_err(cannot_start)?;
     node.tree.spawn("/", notifier(&node.site)).await.map_err(cannot_start)?;
     let api = api::child(&node, inherited.listener).map_err(cannot_start)?;
     node.tree.spawn("/", api).await.map_err(cannot_start)?;
@@ -82,7 +86,7 @@ pub(crate) async fn serve(home: &Home) -> Result<(), Ended> {
 }
 
 /// Starts `/store`, `/post` and an empty `/sessions`.
-async fn start(home: &Home) -> Result<Node, Ended> {
+async fn start(home: &Home, vault: std::fs::File) -> Result<Arc<Node>, Ended> {
     let (settings, bad_settings) = settings(home)?;
     crate::log::start(home, &settings);
     bad_settings.inspect(|error| tracing::error!("keeping the last good settings: {error}"));
@@ -111,7 +115,10 @@ async fn start(home: &Home) -> Result<Node, Ended> {
     tree.observe(move |report| events_of(report).into_iter().for_each(|what| record(&log, what)));
 
     let site = Arc::new(Site::open(home, settings, store, directory, holder).await.map_err(cannot_start)?);
-    Ok(Node { site, post, tree, descriptor_limit, shape: Mutex::new(()) })
+    Ok(Arc::new_cyclic(|node| {
+        let hives = Hives::new(site.clone(), tree.clone(), vault, ForHives(node.clone()));
+        Node { site, post, hives, tree, descriptor_limit, shape: Mutex::new(()) }
+    }))
 }
 
 /// `keeper up` has refused a bad file. One that went bad since must neither keep a crashed node from coming back nor
@@ -219,10 +226,12 @@ impl Node {
     /// `keeper estop` has set, confirmed or cleared the latch.
     fn on_latch(&self) {
         if self.site.custody.latch().is_none() {
+            self.signal(HIVES, Signal::Resume);
             return self.site.directory.subtree(None).iter().for_each(|entry| entry.poke());
         }
         self.record_estop();
         self.signal(SESSIONS, Signal::Estop);
+        self.signal(HIVES, Signal::Estop);
     }
 
     /// Logs a confirmed stop, which may have been set while no node ran.

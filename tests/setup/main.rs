@@ -2,6 +2,7 @@
 
 mod exits;
 mod network;
+mod playbooks;
 mod profiles;
 mod proxy;
 mod skills;

@@ -1,1 +1,46 @@
-//! A hive's actors: its board's keeper and its dispatcher.
+//! Hives: a playbook, a directory, a board, and the bees that work on it.
+//!
+//! Each hive is two actors. The `ledger` keeps the board: it takes one change at a time, and answers once that is on
+//! disk. The `dispatcher` gives ready items to their owners. It stores nothing of its own: what a session was started
+//! for is in that session's row, and what came of it is on the board. So either actor can die at any point.
+
+mod bee;
+mod dispatcher;
+mod dream;
+mod hive;
+mod hives;
+mod host;
+mod inbox;
+mod ledger;
+mod prompts;
+mod proposal;
+mod refute;
+mod shelf;
+mod transfer;
+mod variables;
+mod version;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use apiary_protocol::Error;
+pub use bee::Task;
+pub use dream::Rehearsal;
+pub use hive::Hive;
+pub use hives::{HIVES, Hives};
+pub use host::{Host, Pending, Start, Starts};
+pub use inbox::is_meant;
+pub use ledger::Pen;
+pub use proposal::Proposed;
+pub use refute::{Draft, refuters_result};
+pub use shelf::Shelf;
+pub use variables::Vars;
+pub use version::Version;
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Runs work that reads or writes files, or takes long, off the node's thread.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, Error> + Send + 'static) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work).await.map_err(Error::failed)?
+}

@@ -5,12 +5,14 @@
 //! and nothing uncommitted.
 
 mod actor;
+mod decisions;
 mod events;
 mod file;
 mod hives;
 mod mail;
 mod notices;
 mod operations;
+mod routes;
 mod sessions;
 mod tx;
 mod usage;

@@ -27,6 +27,7 @@ impl Tx<'_> {
     pub fn delete_session(&mut self, id: Id) -> Result<()> {
         self.execute("DELETE FROM sessions WHERE id = ?", [id.to_string()])?;
         self.execute("DELETE FROM charges WHERE session = ?", [id.to_string()])?;
+        self.execute("DELETE FROM decisions WHERE session = ?", [id.to_string()])?;
         self.delete_mail(Principal::Session(id))
     }
 

@@ -1,5 +1,6 @@
 //! The groups of rows. docs/performance.md gives the method of each.
 
+pub(crate) mod board;
 pub(crate) mod durable;
 pub(crate) mod estop;
 pub(crate) mod footprint;

@@ -23,6 +23,8 @@ pub struct Costs {
     pub runtimes: Vec<Spent>,
     pub days: Vec<Spent>,
     pub today: Today,
+    /// What the router would have chosen, where it only looked on: `{shifts: [{ran, shadow, runs, usd, shadow_usd}], …}`.
+    pub shadow: serde_json::Value,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -75,7 +75,11 @@ pub struct Hive {
     pub playbooks: Vec<String>,
     /// The digest of the version in force.
     pub version: String,
+    /// What that version lets run with no one asking: agents, and each tool with its provider's identity.
+    pub enabled: Vec<String>,
     pub state: HiveState,
+    /// The runtime that a person chose for the queen.
+    pub queen: Option<String>,
     pub goal: Option<String>,
     /// What the queen last left for the next.
     pub note: Option<String>,

@@ -7,6 +7,8 @@ mod board;
 mod cost;
 mod hive;
 mod mail;
+mod mind;
+mod models;
 mod node;
 mod person;
 mod session;
@@ -16,6 +18,8 @@ pub use board::*;
 pub use cost::*;
 pub use hive::*;
 pub use mail::*;
+pub use mind::*;
+pub use models::*;
 pub use node::*;
 pub use person::*;
 use serde::{Serialize, de::DeserializeOwned};
@@ -93,6 +97,8 @@ actions! {
     Run            = "run",             Anyone,   [SPAWN], [Write, Origin] -> Spawned;
     Resolve        = "resolve",         Sessions, [],      [Write]         -> Done;
     Comb           = "comb",            Anyone,   [],      []              -> CombCell;
+    Scope          = "scope",           Sessions, [],      []              -> Bearings;
+    Allowance      = "allowance",       Sessions, [],      [Write]         -> bool;
     SessionList    = "session_list",    Anyone,   [],      []              -> Vec<Session>;
     SessionShow    = "session_show",    Anyone,   [],      []              -> Session;
     SessionScreen  = "session_screen",  Anyone,   [],      []              -> Screen;
@@ -117,6 +123,8 @@ actions! {
     Confirm        = "confirm",         Operator, [],      [Write, Origin, Slow] -> Proposal;
     Dream          = "dream",           Operator, [],      [Origin, Slow]  -> Dreamt;
     Refute         = "refute",          Operator, [],      [Write, Origin, Slow] -> Refutation;
+    ModelsPick     = "models_pick",     Operator, [],      [Origin]        -> Option<serde_json::Value>;
+    ModelsWhy      = "models_why",      Operator, [],      []              -> serde_json::Value;
     BoardAdd       = "board_add",       Anyone,   [READ],  [Write, Origin] -> Item;
     BoardList      = "board_list",      Anyone,   [READ],  [Origin]        -> Vec<Item>;
     BoardReady     = "board_ready",     Anyone,   [READ],  [Origin]        -> Vec<Item>;
@@ -127,10 +135,10 @@ actions! {
     BoardNote      = "board_note",      Anyone,   [READ],  [Write, Origin] -> Item;
     BoardDecide    = "board_decide",    Anyone,   [READ],  [Write, Origin] -> Decision;
     BoardDecisions = "board_decisions", Anyone,   [READ],  [Origin]        -> Vec<Decision>;
-    Verdict        = "verdict",         Anyone,   [READ],  [Write, Origin] -> Item;
+    Verdict        = "verdict",         Anyone,   [READ],  [Write, Origin] -> Option<Item>;
     BoardApprove   = "board_approve",   Operator, [],      [Write, Origin] -> Item;
     BoardPost      = "board_post",      Operator, [],      [Write, Origin] -> Item;
-    BoardDispatch  = "board_dispatch",  Anyone,   [SPAWN], [Write, Origin, Slow] -> Session;
+    BoardDispatch  = "board_dispatch",  Operator, [],      [Write, Origin, Slow] -> Session;
     BoardExport    = "board_export",    Operator, [],      [Origin, Slow]  -> Transfer;
     BoardImport    = "board_import",    Operator, [],      [Write, Origin, Slow] -> Transfer;
 }

@@ -6,7 +6,7 @@ use crate::cli::{Context, Ending};
 use crate::view::plain::Plain;
 use crate::view::{KEEPER, text};
 
-pub(super) fn run(name: String, follow: bool, Context { client, out }: &mut Context) -> Ending {
+pub(super) fn run(name: String, follow: bool, Context { client, out, .. }: &mut Context) -> Ending {
     if follow {
         client.waiting();
     }

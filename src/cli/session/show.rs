@@ -23,7 +23,7 @@ pub(super) fn all(style: Style, session: &Session) -> String {
             ("command", text::command_line(&session.command)),
             ("directory", session.cwd.clone()),
             ("keys", if session.keys.is_empty() { "none".to_owned() } else { session.keys.join(", ") }),
-            ("sandbox", some(session.unconfined.then_some("unconfined"))),
+            ("sandbox", view::session::confinement(&Brief::from(session)).1.into()),
             ("created", view::time(session.created)),
             ("pid", some(session.pid)),
             ("holder", some(session.holder_pid)),

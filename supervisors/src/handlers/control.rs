@@ -7,15 +7,21 @@ use apiary_protocol::actions::{
 };
 use apiary_protocol::{Error, Finish, Session, What};
 use apiary_session::{Entry, Order};
+use apiary_store::Op;
 
 use super::{Call, Handle, spawn, terms};
 use crate::call::{check_size, check_text, until};
+use crate::node::Node;
 
 impl Handle for Resolve {
     async fn handle(self, call: &Call<'_>) -> Result<Done, Error> {
         check_size("summary", &self.summary)?;
-        let result = Finish { outcome: self.outcome, summary: self.summary };
-        call.session()?.order(Order::Resolve(result), call.op.clone()).await.map(|_| Done {})
+        let (session, result) = (call.session()?, Finish { outcome: self.outcome, summary: self.summary });
+        // A run's move ends it, so there is no harm in its saying so as well.
+        if session.spec.duty.is_some() && session.view().stored().result.is_some() {
+            return Ok(Done {});
+        }
+        session.order(Order::Resolve(result), call.op.clone()).await.map(|_| Done {})
     }
 }
 
@@ -99,30 +105,48 @@ impl Handle for SessionStop {
 
 impl Handle for SessionRemove {
     async fn handle(self, call: &Call<'_>) -> Result<Done, Error> {
-        let _no_spawn = call.node.shape.lock().await;
         let op = call.op.clone();
         if let Some(done) = call.store().read(move |tx| tx.replay(op.as_ref())).await? {
             return Ok(done);
         }
         let root = call.below(&self.name)?;
-        let entries = call.directory().subtree(Some(&root));
-        if let Some(live) = entries.iter().find(|entry| !entry.view().stored().state.is_final()) {
-            return Err(Error::refused(format!("{} has not ended", live.spec.name))
-                .hint(format!("run `keeper session stop {}` first", root.spec.name)));
+        must_have_ended(call.node, &root)?;
+        // Until its end is on the board, its row is what keeps its work from being started again.
+        if let Some(hive) = root.spec.duty.as_ref().and_then(|duty| call.node.hives.get(duty.hive)) {
+            hive.catch_up().await?;
         }
-        let (op, doomed, directory) = (call.op.clone(), entries.clone(), call.node.site.directory.clone());
-        let write = call.store().write(move |tx| {
-            for entry in &doomed {
-                tx.delete_session(entry.spec.id)?;
-                tx.event(Some(entry.spec.subject()), &What::Removed)?;
-            }
-            tx.after(move || doomed.iter().for_each(|entry| directory.remove(entry)));
-            tx.remember(op.as_ref(), &Done {})
-        });
-        write.await?;
-        call.node.tree.remove(&root.path).await.map_err(Error::failed)?;
-
-        crate::leftovers::clear(&call.node.site.custody, entries.iter().map(|entry| entry.spec.id).collect()).await;
-        Ok(Done {})
+        remove(call.node, &root, call.op.clone()).await.map(|()| Done {})
     }
+}
+
+/// Gives the session and its descendants.
+fn must_have_ended(node: &Node, root: &Arc<Entry>) -> Result<Vec<Arc<Entry>>, Error> {
+    let entries = node.site.directory.subtree(Some(root));
+    match entries.iter().find(|entry| !entry.view().stored().state.is_final()) {
+        Some(live) => Err(Error::refused(format!("{} has not ended", live.spec.name))
+            .hint(format!("run `keeper session stop {}` first", root.spec.name))),
+        None => Ok(entries),
+    }
+}
+
+/// Removes a session and its descendants, unless that has been done.
+pub(crate) async fn remove(node: &Node, root: &Arc<Entry>, op: Option<Op>) -> Result<(), Error> {
+    let _no_spawn = node.shape.lock().await;
+    if root.view().removed {
+        return Ok(());
+    }
+    let entries = must_have_ended(node, root)?;
+    let (doomed, directory) = (entries.clone(), node.site.directory.clone());
+    let write = node.site.store.write(move |tx| {
+        for entry in &doomed {
+            tx.delete_session(entry.spec.id)?;
+            tx.event(Some(entry.spec.subject()), &What::Removed)?;
+        }
+        tx.after(move || doomed.iter().for_each(|entry| directory.remove(entry)));
+        tx.remember(op.as_ref(), &Done {})
+    });
+    write.await?;
+    node.tree.remove(&root.path).await.map_err(Error::failed)?;
+    crate::leftovers::clear(&node.site.custody, entries.iter().map(|entry| entry.spec.id).collect()).await;
+    Ok(())
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use apiary_config::Runtimes;
 use apiary_protocol::actions::{Ceiling, Cost, Costs, Spent, Today};
 use apiary_protocol::{Error, Usage, What};
+use apiary_router::{Choice, Tokens};
 use apiary_session::Day;
 use apiary_store::Spending;
 
@@ -19,7 +20,8 @@ impl Handle for Cost {
         let (today, runtimes) = (call.node.site.day(today), call.runtimes()?);
         let earlier = jiff::SignedDuration::from_hours(24 * i64::from(self.days.saturating_sub(1)));
         let first = today.date.parse::<jiff::civil::Date>().map_err(Error::failed)?.saturating_sub(earlier).to_string();
-        let rows = call.store().read(move |tx| tx.spending_since(&first)).await?;
+        let (rows, shadows) =
+            call.store().read(move |tx| Ok((tx.spending_since(&first)?, tx.shadows_since(&first)?))).await?;
         let by = |name: fn(&Spending) -> &str| {
             let mut sums = BTreeMap::<_, Spent>::new();
             rows.iter().for_each(|row| add(sums.entry(name(row)).or_default(), row, &runtimes));
@@ -35,16 +37,23 @@ impl Handle for Cost {
             runtimes: dearest_first(by(|row| &row.runtime)),
             days: by(|row| &row.day),
             today,
+            shadow: shadowed(shadows).map_err(Error::failed)?,
         })
     }
+}
+
+fn shadowed(rows: Vec<(String, Usage)>) -> serde_json::Result<serde_json::Value> {
+    let read = |(both, Usage { input, cached, output }): (String, Usage)| {
+        Ok((serde_json::from_str(&both)?, Tokens { input, cached, output }))
+    };
+    let runs = rows.into_iter().map(read).collect::<serde_json::Result<Vec<((Choice, Choice), _)>>>()?;
+    serde_json::to_value(apiary_router::shadowed(runs.iter().map(|((ran, shadow), tokens)| (ran, shadow, *tokens))))
 }
 
 fn add(sum: &mut Spent, row: &Spending, runtimes: &Runtimes) {
     let Usage { input, cached, output } = row.usage;
     let price = row.model.as_ref().and_then(|model| runtimes.price(&row.runtime, model));
-    let priced = price.map(|price| {
-        input.saturating_sub(cached) as f64 * price.input + cached as f64 * price.cached + output as f64 * price.output
-    });
+    let priced = price.map(|price| price.micros(input, cached, output));
     sum.usage.add(row.usage);
     // Prices are for a million tokens, so both are in millionths.
     match priced.or(row.micros.map(|micros| micros as f64)) {

@@ -1,4 +1,4 @@
-//! The inbox: all that waits for a person. It is each session's open needs, and the operator's unread mail.
+//! The inbox: all that waits for a person. It is each session's and each hive's needs, and the operator's unread mail.
 
 use std::sync::Arc;
 
@@ -16,6 +16,9 @@ pub(super) async fn gather(call: &Call<'_>, entries: &[Arc<Entry>]) -> Result<Ve
     if call.caller.is_none() {
         let mail = call.store().read(|tx| tx.unread_mail(Principal::Operator, limits::INBOX, |_| false)).await?;
         needs.extend(mail.into_iter().map(Need::from));
+        for hive in call.node.hives.all() {
+            needs.extend(hive.needs().await?);
+        }
         let day = call.node.site.day(|day| day.clone());
         if day.is_spent() && entries.iter().any(|entry| entry.spec.is_headless() && entry.view().wanted) {
             let (text, since) = (day.complaint(), apiary_protocol::now());
@@ -64,7 +67,8 @@ fn need_of(reply: Option<Need>) -> Result<Need, Error> {
 }
 
 fn unknown(id: &str) -> Error {
-    Error::failed(format!("nothing in the inbox has the id {}", shortened(id))).hint("see `keeper inbox`")
+    Error::failed(format!("nothing in the inbox has the id {}", shortened(id)))
+        .hint("see `keeper inbox`; an item that has changed has a new id there")
 }
 
 async fn settle(call: &Call<'_>, id: &str, verdict: Verdict) -> Result<Need, Error> {
@@ -76,9 +80,30 @@ async fn settle(call: &Call<'_>, id: &str, verdict: Verdict) -> Result<Need, Err
         return settle_mail(call, number, verdict).await;
     }
     let entries = call.all_visible();
-    let entry =
-        entries.iter().find(|entry| entry.view().needs.iter().any(|need| need.id == id)).ok_or_else(|| unknown(&id))?;
-    need_of(entry.order(Order::Answer { id, verdict }, call.op.clone()).await?)
+    match entries.iter().find(|entry| entry.view().needs.iter().any(|need| need.id == id)) {
+        Some(entry) => need_of(entry.order(Order::Answer { id, verdict }, call.op.clone()).await?),
+        None => settle_in_a_hive(call, &id, verdict).await,
+    }
+}
+
+async fn settle_in_a_hive(call: &Call<'_>, id: &str, verdict: Verdict) -> Result<Need, Error> {
+    let mut meant = Vec::new();
+    for hive in call.node.hives.all() {
+        let needs = hive.needs().await?.into_iter().filter(|need| apiary_hive::is_meant(need, id));
+        meant.extend(needs.map(|need| (hive.clone(), need.id)));
+    }
+    if meant.len() > 1 {
+        let ids: Vec<_> = meant.iter().map(|(hive, id)| format!("{id} in {}", hive.name)).collect();
+        return Err(Error::usage(format!("{id} could be {}", ids.join(", or "))).hint("give the whole id"));
+    }
+    let (hive, id) = meant.pop().ok_or_else(|| unknown(id))?;
+    call.refuse_under_estop()?;
+    let answer = match verdict {
+        Verdict::Approve { .. } => apiary_board::Answer::Approve,
+        Verdict::Reject(why) => apiary_board::Answer::Reject(why),
+        Verdict::Answer(text) => apiary_board::Answer::Text(text),
+    };
+    hive.settle(id, answer, call.op.clone()).await
 }
 
 /// Marks the mail as read. Any words go back to its sender.

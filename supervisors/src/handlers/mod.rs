@@ -1,14 +1,19 @@
 //! The one table of actions. Every front end comes through [`dispatch`], which checks audience and locks.
 
+mod board;
 mod context;
 mod control;
 mod cost;
+mod hive;
 mod inbox;
 mod mail;
+mod mind;
+mod models;
 mod node;
 mod observe;
 mod park;
 mod spawn;
+mod standing;
 mod terms;
 mod tools;
 mod transcript;
@@ -25,15 +30,16 @@ use apiary_store::Op;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+pub(crate) use self::control::remove;
 use crate::call::{Call, principal, shortened};
 use crate::node::Node;
 
-trait Handle: Action {
+pub(crate) trait Handle: Action {
     fn handle(self, call: &Call<'_>) -> impl Future<Output = Result<Self::Reply, Error>> + Send;
 }
 
 macro_rules! table {
-    (tools: $($tool:ty),+; others: $($other:ty),+;) => {
+    (tools: $($tool:ty),+; in_a_hive: $($board:ty),+; others: $($other:ty),+;) => {
         /// Gives the line that answers a request. `hung_up` ends when the caller has gone.
         pub(crate) async fn dispatch(
             node: &Node,
@@ -45,23 +51,35 @@ macro_rules! table {
             // Boxed, so that a connection is not as large as the largest handler.
             match request.action.as_str() {
                 $(<$tool>::NAME => Box::pin(serve::<$tool>(node, caller, hands, request, hung_up)).await,)+
+                $(<$board>::NAME => Box::pin(serve::<$board>(node, caller, hands, request, hung_up)).await,)+
                 $(<$other>::NAME => Box::pin(serve::<$other>(node, caller, hands, request, hung_up)).await,)+
                 unknown => encode::<()>(Err(Error::usage(format!("this node has no action {}", shortened(unknown)))
                     .hint("run `keeper up` to replace it with this keeper's"))),
             }
         }
 
-        fn tools_open_to(caller: Option<&Entry>) -> Vec<Tool> {
-            [$(admit::<$tool>(caller).is_ok().then(tools::describe::<$tool>)),+].into_iter().flatten().collect()
+        fn tools_open_to(call: &Call) -> Vec<Tool> {
+            let (caller, in_a_hive) = (call.caller.as_deref(), call.has_a_hive());
+            [
+                $(admit::<$tool>(caller).is_ok().then(tools::describe::<$tool>),)+
+                $((in_a_hive && admit::<$board>(caller).is_ok()).then(tools::describe::<$board>),)+
+            ]
+            .into_iter()
+            .flatten()
+            .collect()
         }
     };
 }
 
 table! {
     tools: MailRead, MailSend, Resolve, Question, Spawn, Comb, SessionLog, SessionGoal, SessionBudget, SessionStop;
-    others: Status, Overview, Tree, Restart, Events, Cost, Ceiling, Checkup, Wake, Tools, Park, Resume, Inbox, Approve, Reject, Answer, Run,
+    in_a_hive: BoardShow, BoardSet, BoardMove, Verdict, BoardNote, BoardAdd, BoardList, BoardReady, BoardPlan, BoardDecide,
+        BoardDecisions;
+    others: HiveInit, HiveList, HiveShow, HiveRemove, HiveGoal, HiveQueen, Confirm, Dream, Refute,
+        BoardApprove, BoardPost, BoardDispatch, BoardExport, BoardImport, ModelsPick, ModelsWhy,
+        Status, Overview, Tree, Restart, Events, Cost, Ceiling, Checkup, Wake, Tools, Park, Resume, Inbox, Approve, Reject, Answer, Run,
         SessionList, SessionShow, SessionScreen, SessionWait, SessionSend, SessionRestart, SessionRemove,
-        MailConfirm, MailList;
+        MailConfirm, MailList, Scope, Allowance;
 }
 
 async fn serve<A: Handle>(

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use apiary_hive::{HIVES, Hive};
 use apiary_protocol::actions::{Park, Resume, Wake};
 use apiary_protocol::{Error, Millis, Session, State, What};
 use apiary_runtime::Signal;
@@ -11,10 +12,22 @@ use super::{Call, Handle};
 use crate::call::until;
 use crate::node::SESSIONS;
 
+/// The hives that a target covers. A hive comes before a session of the same name.
+fn hives(call: &Call, target: Option<&str>) -> Vec<Arc<Hive>> {
+    match (target, &call.caller) {
+        (_, Some(_)) => Vec::new(),
+        (Some(name), None) => call.node.hives.named(name).into_iter().collect(),
+        (None, None) => call.node.hives.all(),
+    }
+}
+
 /// The sessions that a target covers, and the paths that a signal takes to reach them.
 fn scope(call: &Call, target: Option<&str>) -> Result<(Vec<Arc<Entry>>, Vec<String>), Error> {
     let roots = match (target, &call.caller) {
-        (Some(name), _) => vec![call.below(name)?],
+        (Some(name), _) => match hives(call, target).first() {
+            Some(hive) => hive.sessions(),
+            None => vec![call.below(name)?],
+        },
         (None, Some(caller)) => call.directory().children(caller),
         (None, None) => return Ok((call.all_visible(), vec![SESSIONS.into()])),
     };
@@ -46,6 +59,10 @@ fn those(entries: &[Arc<Entry>], is_so: impl Fn(&View) -> bool) -> Vec<Arc<Entry
 
 impl Handle for Park {
     async fn handle(self, call: &Call<'_>) -> Result<Vec<Session>, Error> {
+        let hives = hives(call, self.target.as_deref());
+        for hive in &hives {
+            hive.park().await?;
+        }
         let no_spawn = call.node.shape.lock().await;
         let (entries, paths) = scope(call, self.target.as_deref())?;
         signal(call, Signal::Park, &entries, &paths).await?;
@@ -53,6 +70,10 @@ impl Handle for Park {
         for entry in &entries {
             until(entry, |view| view.wanted || view.stored().state == State::Parked || view.stored().state.is_final())
                 .await;
+        }
+        for hive in &hives {
+            // It binds the queen's note to the board.
+            hive.catch_up().await?;
         }
         call.show_all(&those(&entries, |view| view.stored().state == State::Parked)).await
     }
@@ -69,15 +90,23 @@ impl Handle for Resume {
             }
         }
         call.may_start()?;
+        let hives = hives(call, self.target.as_deref());
+        for hive in hives.iter().filter(|_| self.target.is_some()) {
+            hive.take_variables(&call.origin()?.env).await?;
+        }
         let (entries, paths) = scope(call, self.target.as_deref())?;
         let woken = those(&entries, |view| {
             view.held || view.stored().limited_until.is_some() || !(view.wanted || view.stored().state.is_final())
         });
+        // Found at the start instead, a changed network would end a session that can just as well stay parked.
+        let mut networks = woken.iter().filter_map(|entry| entry.spec.network.as_ref());
+        networks.try_for_each(|network| network.check_unchanged(&call.node.site.home)).map_err(Error::usage)?;
         let askers = call.refill(&woken)?;
         let is_named =
             |entry: &Entry| self.target.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(&entry.spec.name));
         woken.iter().try_for_each(|entry| entry.renew(&askers, is_named(entry)))?;
         signal(call, Signal::Resume, &entries, &paths).await?;
+        wake_hives(call, &hives, true).await?;
         once_started(call, woken).await
     }
 }
@@ -105,6 +134,7 @@ async fn lift_estop(call: &Call<'_>, set_at: Millis) -> Result<Vec<Session>, Err
     }
     call.refuse_under_estop()?;
     entries.iter().for_each(|entry| entry.poke());
+    call.node.signal(HIVES, Signal::Resume);
     wake(call, woken).await
 }
 
@@ -125,5 +155,16 @@ async fn wake(call: &Call<'_>, woken: Vec<Arc<Entry>>) -> Result<Vec<Session>, E
     for entry in &woken {
         entry.order(Order::Wake, None).await?;
     }
+    if !call.estop() {
+        wake_hives(call, &call.node.hives.all(), false).await?;
+    }
     once_started(call, woken).await
+}
+
+async fn wake_hives(call: &Call<'_>, hives: &[Arc<Hive>], unpark: bool) -> Result<(), Error> {
+    for hive in hives {
+        hive.offer_variables(&call.origin()?.env).await?;
+        hive.wake(unpark).await?;
+    }
+    Ok(())
 }

@@ -10,7 +10,7 @@ use super::{Call, Handle};
 
 impl Handle for Tools {
     async fn handle(self, call: &Call<'_>) -> Result<Vec<Tool>, Error> {
-        Ok(super::tools_open_to(call.caller.as_deref()))
+        Ok(super::tools_open_to(call))
     }
 }
 
@@ -20,7 +20,9 @@ pub(super) fn describe<A: Action + JsonSchema>() -> Tool {
     let mut schema = json!({ "type": "object", "properties": {} });
     for (name, field) in whole["properties"].as_object_mut().into_iter().flatten() {
         if let Some(field) = field.as_object_mut() {
-            field.retain(|key, _| ["type", "enum", "items", "description"].contains(&key.as_str()));
+            field.retain(|key, _| {
+                ["type", "enum", "items", "additionalProperties", "description"].contains(&key.as_str())
+            });
         }
         // An optional field is left out rather than null.
         if let Value::Array(types) = &mut field["type"] {

@@ -12,3 +12,19 @@ CREATE TABLE board (
     operation TEXT NOT NULL,  -- JSON
     PRIMARY KEY (hive, seq)
 ) STRICT, WITHOUT ROWID;
+
+-- How many decisions the minds under a top-most headless session have taken, for each revision of its goal.
+CREATE TABLE decisions (
+    session  TEXT NOT NULL,
+    revision INTEGER NOT NULL,
+    taken    INTEGER NOT NULL,
+    PRIMARY KEY (session, revision)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE routes (
+    session  TEXT PRIMARY KEY,
+    name     TEXT NOT NULL COLLATE NOCASE,
+    decision TEXT NOT NULL,  -- JSON: the whole record, which replays
+    shadow   TEXT            -- JSON: what ran, and what the router would have chosen
+) STRICT;
+CREATE INDEX routes_by_name ON routes (name);

@@ -2,6 +2,9 @@
 //!
 //! The files and the lock are given, since a hive reads committed ones and `keeper playbook` the working tree's.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
 use apiary_config::Home;
 use apiary_playbook::{File, Playbook, RoleKind, Source, bundled, named};
 use apiary_skills::{Installed, Lock};
@@ -13,12 +16,15 @@ pub struct Shelf {
     installed: Vec<Installed>,
     /// The locked skills that this machine lacks.
     absent: Vec<String>,
+    /// The templates beside the project that were asked for, by name.
+    used: RefCell<Vec<(String, File)>>,
 }
 
 impl Shelf {
     /// `files` are the templates beside the project, nearest first.
     pub fn new(home: &Home, lock: Option<&Lock>, files: Vec<File>, board_config: Option<File>) -> Shelf {
-        let mut shelf = Shelf { files, board_config, installed: Vec::new(), absent: Vec::new() };
+        let mut shelf =
+            Shelf { files, board_config, installed: Vec::new(), absent: Vec::new(), used: RefCell::default() };
         for (lock, name) in lock.iter().flat_map(|lock| lock.names().map(move |name| (lock, name))) {
             match lock.installed(home, name) {
                 Ok(Some(installed)) => shelf.installed.push(installed),
@@ -29,7 +35,7 @@ impl Shelf {
     }
 
     /// The locked skills that are not installed. One of them may hold a template that a built-in one now stands in for.
-    pub fn absent(&self) -> &[String] {
+    pub(crate) fn absent(&self) -> &[String] {
         &self.absent
     }
 
@@ -46,12 +52,7 @@ impl Shelf {
             let problem = format!("these skills are locked but not installed: {}", self.absent.join(", "));
             lacks.push((problem, "run `keeper skills install`".into()));
         }
-        let of_roles = playbook.roles.values().flat_map(|role| match &role.kind {
-            RoleKind::Agent { skill } => role.skills.iter().chain([skill]).collect(),
-            _ => Vec::new(),
-        });
-        let wanted = std::collections::BTreeSet::from_iter(of_roles.chain(playbook.tools.values().map(|it| &it.skill)));
-        let unknown = wanted
+        let unknown = skills_of(playbook)
             .into_iter()
             .filter(|name| self.skill(name).is_none() && !self.absent.contains(name) && bundled::skill(name).is_none());
         let unknown = Vec::from_iter(unknown.map(String::as_str));
@@ -74,9 +75,21 @@ impl Shelf {
         lacks
     }
 
-    fn skill(&self, name: &str) -> Option<&Installed> {
+    pub(crate) fn used(&self) -> Vec<(String, File)> {
+        self.used.borrow().clone()
+    }
+
+    pub(crate) fn skill(&self, name: &str) -> Option<&Installed> {
         self.installed.iter().find(|installed| installed.skill.name == name)
     }
+}
+
+pub(crate) fn skills_of(playbook: &Playbook) -> BTreeSet<&String> {
+    let of_roles = playbook.roles.values().flat_map(|role| match &role.kind {
+        RoleKind::Agent { skill } => role.skills.iter().chain([skill]).collect(),
+        RoleKind::Human { .. } | RoleKind::Tool { .. } | RoleKind::Process { .. } => Vec::new(),
+    });
+    of_roles.chain(playbook.tools.values().map(|tool| &tool.skill)).collect()
 }
 
 /// Named by its skill, so that messages read the same on every machine.
@@ -102,6 +115,7 @@ fn is_identity(package: &Value, identity: &str) -> bool {
 
 impl Source for Shelf {
     fn template(&self, name: &str) -> Option<File> {
+        self.used.borrow_mut().extend(named(&self.files, name).map(|file| (name.to_owned(), file)));
         named(&self.templates(), name)
     }
 

@@ -1,0 +1,80 @@
+//! A session that a hive started, and what for.
+
+use std::sync::Arc;
+
+use apiary_board::{Actor, Provenance};
+use apiary_session::Entry;
+use serde::{Deserialize, Serialize};
+
+/// It is stored with the session. An `entry` counts an item's entries into states: work is for one of them alone.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Task {
+    Run { item: String, entry: u64, role: String, model: Provenance },
+    Queen { items: Vec<(String, u64)>, goal: Option<u64>, model: Provenance },
+    Tool { item: String, entry: u64, role: String },
+    Refuter,
+}
+
+impl Task {
+    pub fn of(session: &Entry) -> Option<Self> {
+        Self::deserialize(&session.spec.duty.as_ref()?.task).ok()
+    }
+
+    /// Who the session of that name is to the board.
+    pub fn actor(&self, name: &str) -> Actor {
+        let name = name.to_owned();
+        match self.clone() {
+            Self::Run { item, entry, role, model } => Actor::Run { name, role, item, entry, model },
+            Self::Queen { model, .. } => Actor::Orchestrator { name, model: Some(model) },
+            Self::Tool { .. } | Self::Refuter => Actor::Reader { name },
+        }
+    }
+
+    /// The item, entry and role, unless it is for several items or none.
+    pub fn place(&self) -> Option<(&str, u64, &str)> {
+        match self {
+            Self::Run { item, entry, role, .. } | Self::Tool { item, entry, role } => Some((item, *entry, role)),
+            Self::Queen { .. } | Self::Refuter => None,
+        }
+    }
+
+    pub(crate) fn items(&self) -> Vec<(String, u64)> {
+        match self {
+            Self::Queen { items, .. } => items.clone(),
+            other => other.place().map(|(item, entry, _)| (item.into(), entry)).into_iter().collect(),
+        }
+    }
+
+    pub(crate) fn role(&self) -> &str {
+        match self {
+            Self::Run { role, .. } | Self::Tool { role, .. } => role,
+            Self::Queen { .. } => "queen",
+            Self::Refuter => "refuter",
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Bee {
+    pub session: Arc<Entry>,
+    pub task: Arc<Task>,
+}
+
+impl Bee {
+    pub(crate) fn of(session: Arc<Entry>) -> Option<Self> {
+        Some(Self { task: Arc::new(Task::of(&session)?), session })
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.session.spec.name
+    }
+
+    pub(crate) fn actor(&self) -> Actor {
+        self.task.actor(self.name())
+    }
+
+    pub(crate) fn is_queen(&self) -> bool {
+        matches!(*self.task, Task::Queen { .. })
+    }
+}

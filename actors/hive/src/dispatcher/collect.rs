@@ -1,0 +1,260 @@
+//! The bees that there are: putting their results on the board, and ending those that have nothing left to do.
+
+use std::sync::Arc;
+
+use apiary_board::{Actor, Command};
+use apiary_protocol::actions::HiveState;
+use apiary_protocol::{Error, Finish, NeedKind, Outcome, Session, State};
+use apiary_session::Order;
+
+use super::Desk;
+use crate::bee::Bee;
+use crate::{Hive, Task, lock};
+
+/// Ended sessions that a hive keeps, for their logs.
+const KEPT: usize = 50;
+/// Who a session's `reason` says stopped it.
+const DISPATCHER: &str = "its hive's dispatcher";
+const HANDOVER: &str = "its hive's dispatcher, to hand over";
+
+/// Where a bee's item stands.
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Standing {
+    Unmoved,
+    /// The bee moved it, to this state.
+    MovedByIt(String),
+    Moved,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+enum Step {
+    Wait,
+    Record,
+    /// Its work is done, so it need not spend a request on saying so.
+    Release(String),
+    Stop,
+    /// Its account is limited: another may take over.
+    Reroute,
+    /// It was stored, and the node died before its holder had the environment.
+    Revive,
+    BindNote,
+}
+
+/// `held`: it waits for variables. `wanted`: it is not on its way out already.
+fn step(task: &Task, state: State, standing: Standing, wanted: bool, held: bool) -> Step {
+    match (task, state, standing) {
+        (_, State::Exited | State::Failed, _) => Step::Record,
+        (_, _, Standing::MovedByIt(to)) if wanted => Step::Release(to),
+        (_, State::Parked, Standing::Moved | Standing::MovedByIt(_)) => Step::Stop,
+        (_, _, Standing::Moved) if wanted => Step::Stop,
+        (Task::Queen { .. }, State::Parked, _) => Step::BindNote,
+        (Task::Run { .. } | Task::Queen { .. }, State::Limited, _) => Step::Reroute,
+        _ if held && wanted => Step::Revive,
+        _ => Step::Wait,
+    }
+}
+
+/// What the end of a session means for the board.
+fn ending(bee: &Bee, session: Session, output: impl FnOnce() -> String) -> Option<Command> {
+    let reason = session.reason.unwrap_or_default();
+    match &*bee.task {
+        Task::Tool { item, entry, .. } => {
+            let (cause, output) = match session.exit_code {
+                _ if reason == apiary_session::TIME_RAN_OUT => (Some("timeout"), output()),
+                Some(0 | 1) if reason.is_empty() => (None, output()),
+                Some(code) if reason.is_empty() => {
+                    (Some("error"), format!("{}\nIt exited with status {code}.", output()))
+                }
+                _ => (Some("error"), format!("{}\n{reason}", output())),
+            };
+            Some(Command::ToolEnded {
+                item: item.clone(),
+                entry: *entry,
+                passed: cause.is_none() && session.exit_code == Some(0),
+                reason: cause.map(Into::into),
+                output: output.trim().into(),
+            })
+        }
+        Task::Run { .. } | Task::Queen { .. } => {
+            let stopper = reason.strip_prefix("stopped by ");
+            // What a person stopped stays stopped, until they say otherwise.
+            let result = match stopper {
+                Some(DISPATCHER | HANDOVER) | None => session.result,
+                Some(_) => {
+                    Some(Finish { outcome: Outcome::Blocked, summary: format!("{} was {reason}.", session.name) })
+                }
+            };
+            Some(Command::RunEnded {
+                run: bee.actor(),
+                items: bee.task.items(),
+                result,
+                tokens: bee.session.charged(),
+                outage: stopper == Some(HANDOVER),
+                goal_revision: if let Task::Queen { goal, .. } = *bee.task { goal } else { None },
+            })
+        }
+        Task::Refuter => None,
+    }
+}
+
+impl Hive {
+    /// Puts on the board all that its bees have finished.
+    pub async fn catch_up(self: &Arc<Self>) -> Result<(), Error> {
+        self.collect(&mut *self.desk.lock().await).await
+    }
+
+    pub(crate) async fn collect(self: &Arc<Self>, desk: &mut Desk) -> Result<(), Error> {
+        let bees = lock(&self.bees).clone();
+        if bees.is_empty() {
+            return Ok(());
+        }
+        let seen = self.read(move |board| {
+            let standing = |bee: &Bee| match bee.task.place() {
+                Some((item, entry, _)) if board.entry(item) != Some(entry) => match board.item(item) {
+                    Ok(moved) if board.moved_by(item, entry) == Some(bee.name()) => Standing::MovedByIt(moved.state),
+                    _ => Standing::Moved,
+                },
+                _ => Standing::Unmoved,
+            };
+            Ok(bees.into_iter().map(|bee| (standing(&bee), bee)).collect::<Vec<_>>())
+        });
+        for (standing, bee) in seen.await? {
+            let view = bee.session.view().clone();
+            let held = view.needs.iter().any(|need| need.kind == NeedKind::Secret);
+            let runs = || self.state() == HiveState::Running && self.yard.vault.has(self.id);
+            let outcome = match step(&bee.task, view.stored().state, standing, view.wanted, held) {
+                Step::Record => {
+                    self.record_end(&bee, view.stored().clone(), desk).await?;
+                    continue;
+                }
+                Step::Release(to) => {
+                    let result = Finish { outcome: Outcome::Succeeded, summary: format!("It moved its item to {to}.") };
+                    bee.session.order(Order::Resolve(result), None).await.map(drop)
+                }
+                Step::Stop => self.stop(&bee, false).await,
+                Step::BindNote => self.bind_note(view.stored().note.clone()).await,
+                Step::Reroute if runs() => self.reroute(&bee).await,
+                Step::Revive if runs() => self.yard.host.revive(bee.session.clone(), self.origin()).await,
+                Step::Wait | Step::Reroute | Step::Revive => Ok(()),
+            };
+            // One bee's trouble must not hold up the others.
+            let _ = outcome.inspect_err(|error| tracing::warn!(session = bee.name(), "{}", error.message));
+        }
+        Ok(())
+    }
+
+    async fn record_end(&self, bee: &Bee, session: Session, desk: &mut Desk) -> Result<(), Error> {
+        if let Some(command) = ending(bee, session, || self.yard.site.tool_output(&bee.session)) {
+            self.tell(command).await?;
+        }
+        lock(&self.bees).retain(|other| !Arc::ptr_eq(&other.session, &bee.session));
+        // What it started has no one left to report to.
+        self.stop(bee, false).await?;
+        desk.ended.push_back(bee.session.clone());
+        if let Some(old) = (desk.ended.len() > KEPT).then(|| desk.ended.pop_front()).flatten() {
+            // A person may have removed it, or set it to work again.
+            let _ = self.yard.host.remove(old).await;
+        }
+        Ok(())
+    }
+
+    async fn bind_note(&self, note: Option<String>) -> Result<(), Error> {
+        let Some(text) = note else { return Ok(()) };
+        self.change(None, move |pen| match pen.board().note() == Some(&text) {
+            true => Ok(()),
+            false => pen.submit(&Actor::Kernel, Command::ParkNote { text }).map(drop),
+        })
+        .await
+    }
+
+    /// Hands a bee's work over if the router now has another runtime for it.
+    async fn reroute(self: &Arc<Self>, bee: &Bee) -> Result<(), Error> {
+        let (hive, own) = (self.clone(), bee.clone());
+        let choice = self.read(move |board| match own.task.place() {
+            Some((item, _, role)) => hive.choose_model(board, role, Some(item)),
+            None => hive.choose_model(board, &board.playbook().root, None),
+        });
+        let runtime = bee.session.view().stored().runtime.clone();
+        match choice.await {
+            Ok(Ok(choice)) if Some(&choice.model.runtime) != runtime.as_ref() && !choice.is_degraded() => {
+                self.stop(bee, true).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Stops a bee and all below it. If its work is handed over, that counts against no one.
+    pub(crate) async fn stop(&self, bee: &Bee, hand_over: bool) -> Result<(), Error> {
+        let by = if hand_over { HANDOVER } else { DISPATCHER };
+        for session in self.yard.site.directory.subtree(Some(&bee.session)) {
+            if !session.view().stored().state.is_final() {
+                session.order(Order::Stop { by: by.into(), tell_parent: false }, None).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends every bee, and waits until that is on the board.
+    pub(crate) async fn dismiss_bees(self: &Arc<Self>) -> Result<(), Error> {
+        let bees = lock(&self.bees).clone();
+        for bee in &bees {
+            self.stop(bee, true).await?;
+        }
+        for bee in &bees {
+            bee.session.ended().await;
+        }
+        self.catch_up().await
+    }
+
+    /// Removes every session that has ended.
+    pub(crate) async fn sweep(&self) {
+        for session in std::mem::take(&mut self.desk.lock().await.ended) {
+            let _ = self.yard.host.remove(session).await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use apiary_board::Provenance;
+
+    use super::*;
+
+    fn tasks() -> [Task; 3] {
+        let model = Provenance { runtime: "r".into(), model: None, effort: None, publisher: None };
+        [
+            Task::Run { item: "a-1".into(), entry: 1, role: "w".into(), model: model.clone() },
+            Task::Queen { items: Vec::new(), goal: None, model },
+            Task::Tool { item: "a-1".into(), entry: 1, role: "t".into() },
+        ]
+    }
+
+    #[test]
+    fn every_end_is_recorded_wherever_the_item_is() {
+        for task in tasks() {
+            for standing in [Standing::Unmoved, Standing::Moved, Standing::MovedByIt("b".into())] {
+                assert_eq!(step(&task, State::Exited, standing.clone(), false, false), Step::Record);
+                assert_eq!(step(&task, State::Failed, standing, false, true), Step::Record);
+            }
+        }
+    }
+
+    #[test]
+    fn a_bee_whose_item_has_gone_on_is_ended_once() {
+        let [run, _, tool] = tasks();
+        let own = || Standing::MovedByIt("b".into());
+        assert_eq!(step(&run, State::Working, own(), true, false), Step::Release("b".into()));
+        assert_eq!(step(&run, State::Working, own(), false, false), Step::Wait);
+        assert_eq!(step(&run, State::Limited, Standing::Moved, true, false), Step::Stop);
+        assert_eq!(step(&run, State::Parked, Standing::Moved, false, false), Step::Stop);
+        assert_eq!(step(&tool, State::Running, Standing::Moved, true, false), Step::Stop);
+        assert_eq!(step(&tool, State::Running, Standing::Moved, false, false), Step::Wait);
+    }
+
+    #[test]
+    fn only_the_queens_park_note_is_the_boards() {
+        let [run, queen, _] = tasks();
+        assert_eq!(step(&queen, State::Parked, Standing::Unmoved, false, false), Step::BindNote);
+        assert_eq!(step(&run, State::Parked, Standing::Unmoved, false, false), Step::Wait);
+    }
+}

@@ -1,0 +1,163 @@
+//! The dispatcher: plain code that gives each ready item to its state's owner, and spends no tokens.
+//!
+//! It works in rounds. A round compares the board with the hive's sessions and acts on the difference, so it does not
+//! matter how many pokes it stands for, or how far the last one got. `collect` deals with the bees that there are,
+//! `choose` finds the work that has none, and `start` starts one.
+
+mod choose;
+mod collect;
+mod start;
+
+use std::collections::{BTreeSet, HashSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use apiary_board::Command;
+use apiary_protocol::actions::HiveState;
+use apiary_protocol::{Error, Id, Millis};
+use apiary_runtime::{Actor, Context, Fault, Signal, Task};
+use apiary_session::{Entry, View};
+pub(crate) use choose::Trouble;
+use jiff::tz::TimeZone;
+pub(crate) use start::Choice;
+
+use crate::Hive;
+
+/// A sleep is not cut short when the clock is set or the machine wakes, so none is longer than this.
+const LONGEST_SLEEP: Millis = 60_000;
+/// How long after a round that failed, as on a full disk, the next one comes.
+const RETRY: Millis = 2000;
+
+pub(crate) enum Message {
+    Poke,
+    /// When the next round is due, if nothing comes before.
+    RoundEnded(Option<Millis>),
+    BeeEnded,
+}
+
+/// What rounds remember. All of it can be found again.
+#[derive(Default)]
+pub(crate) struct Desk {
+    /// The sessions whose end is on the board, oldest first.
+    ended: VecDeque<Arc<Entry>>,
+    /// What the inbox had at the last round. `None` before the first.
+    pub announced: Option<BTreeSet<String>>,
+}
+
+impl Hive {
+    /// Gives the time of the next round, if one is due without a poke.
+    pub(crate) async fn round(self: &Arc<Self>) -> Result<Option<Millis>, Error> {
+        let mut desk = self.desk.lock().await;
+        if desk.announced.is_none() {
+            self.announce(&mut desk).await?;
+        }
+        self.collect(&mut desk).await?;
+        let mut next = None;
+        if self.state() == HiveState::Running {
+            next = self.fire_timers().await?.into_iter().chain(self.start_what_is_ready().await?).min();
+        }
+        self.announce(&mut desk).await?;
+        self.snapshot_under_estop().await?;
+        Ok(next)
+    }
+
+    /// Gives the time of the next one.
+    async fn fire_timers(&self) -> Result<Option<Millis>, Error> {
+        let now = self.now();
+        let next_due = || self.read(move |board| Ok(board.next_due(now, &TimeZone::system())));
+        match next_due().await? {
+            Some(due) if due <= now => self.tell(Command::Tick { zone: TimeZone::system() }).await?,
+            later => return Ok(later),
+        }
+        // What is still due waits for something else, and must not make the rounds spin.
+        Ok(next_due().await?.map(|due| if due <= now { now + RETRY } else { due }))
+    }
+}
+
+pub(crate) struct Dispatcher {
+    hive: Arc<Hive>,
+    /// While a round runs: whether another is wanted after it.
+    again: Option<bool>,
+    timer: Option<Task>,
+    watched: HashSet<Id>,
+}
+
+impl Dispatcher {
+    pub(crate) fn new(hive: Arc<Hive>) -> Self {
+        Self { hive, again: None, timer: None, watched: HashSet::new() }
+    }
+
+    fn begin_round(&mut self, ctx: &mut Context<Message>) {
+        if let Some(again) = &mut self.again {
+            *again = true;
+            return;
+        }
+        self.again = Some(false);
+        self.timer.take().into_iter().for_each(|timer| timer.abort());
+        let hive = self.hive.clone();
+        // It outlives this actor, or a kill could come between a session's start and its place among the bees.
+        let round = tokio::spawn(async move { hive.round().await });
+        let name = self.hive.name.clone();
+        ctx.spawn(async move {
+            let next = round.await.map_err(Error::failed).flatten().unwrap_or_else(|error| {
+                tracing::warn!(hive = name, "a round failed: {}", error.message);
+                Some(apiary_protocol::now() + RETRY)
+            });
+            Message::RoundEnded(next)
+        });
+    }
+
+    /// Pokes the hive whenever one of its sessions changes in a way that a round would act on.
+    fn watch_bees(&mut self, ctx: &mut Context<Message>) {
+        let sessions = self.hive.sessions();
+        self.watched.retain(|id| sessions.iter().any(|session| session.spec.id == *id));
+        for session in sessions.into_iter().filter(|session| self.watched.insert(session.spec.id)) {
+            let hive = self.hive.clone();
+            ctx.spawn(async move {
+                let mut views = session.watch();
+                let sign = |view: &View| (view.stored().state, view.held, view.adopting, view.removed);
+                loop {
+                    let seen = sign(&views.borrow_and_update());
+                    hive.poke();
+                    if seen.0.is_final() || seen.3 || views.wait_for(|view| sign(view) != seen).await.is_err() {
+                        return Message::BeeEnded;
+                    }
+                }
+            });
+        }
+    }
+}
+
+impl Actor for Dispatcher {
+    type Message = Message;
+
+    async fn started(&mut self, ctx: &mut Context<Message>) -> Result<(), Fault> {
+        self.begin_round(ctx);
+        Ok(())
+    }
+
+    async fn handle(&mut self, message: Message, ctx: &mut Context<Message>) -> Result<(), Fault> {
+        match message {
+            Message::Poke | Message::BeeEnded => self.begin_round(ctx),
+            Message::RoundEnded(next) => {
+                self.watch_bees(ctx);
+                if self.again.take() == Some(true) {
+                    self.begin_round(ctx);
+                } else if let Some(at) = next {
+                    let wait = Duration::from_millis(at.saturating_sub(apiary_protocol::now()).min(LONGEST_SLEEP));
+                    self.timer = Some(ctx.spawn(async move {
+                        tokio::time::sleep(wait).await;
+                        Message::Poke
+                    }));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The hive's record and the latch say what a signal means.
+    async fn signal(&mut self, _: Signal, ctx: &mut Context<Message>) -> Result<(), Fault> {
+        self.begin_round(ctx);
+        Ok(())
+    }
+}

@@ -1,0 +1,47 @@
+//! What a hive needs of the node. A hive's sessions take the same path as anyone's.
+
+use std::pin::Pin;
+use std::sync::Arc;
+
+use apiary_board::Board;
+use apiary_config::profile::Skill;
+use apiary_protocol::Error;
+use apiary_protocol::actions::{Run, Spawn};
+use apiary_protocol::wire::Origin;
+use apiary_router::Decision;
+use apiary_session::{Duty, Entry};
+
+use apiary_store::Op;
+
+use crate::Hive;
+
+pub type Pending<T> = Pin<Box<dyn Future<Output = Result<T, Error>> + Send>>;
+
+pub trait Host: Send + Sync {
+    /// Which runtime, model and effort a role gets.
+    fn route(&self, hive: &Hive, board: &Board, role: &str, item: Option<&str>) -> Result<Decision, Error>;
+    /// The variables that runtimes take their keys from.
+    fn credentials(&self) -> Vec<String>;
+    /// Returns once the session is stored.
+    fn start(&self, start: Start) -> Pending<Arc<Entry>>;
+    /// Gives a session that lost its variables, or went down with the machine, those of `origin`.
+    fn revive(&self, session: Arc<Entry>, origin: Origin) -> Pending<()>;
+    /// Removes a session that has ended.
+    fn remove(&self, session: Arc<Entry>) -> Pending<()>;
+}
+
+pub struct Start {
+    pub what: Starts,
+    pub origin: Origin,
+    pub duty: Duty,
+    pub instructions: String,
+    pub skills: Vec<Skill>,
+    /// How its model was chosen.
+    pub decision: Option<Decision>,
+    pub op: Option<Op>,
+}
+
+pub enum Starts {
+    Agent(Spawn),
+    Tool(Run),
+}

@@ -1,0 +1,55 @@
+//! `keeper confirm`: putting a hive's committed rules in force.
+
+use std::io::IsTerminal;
+
+use apiary_protocol::Error;
+use apiary_protocol::actions::{Confirm, Proposal};
+
+use super::{Context, Ending};
+use crate::view::{Style, text};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Show the difference, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not ask, even at a terminal
+    #[arg(short, long)]
+    yes: bool,
+}
+
+pub(super) fn run(Args { dry_run, yes }: Args, cx: &mut Context) -> Ending {
+    let hive = cx.hive.clone();
+    let proposal = cx.client.call(&Confirm { hive: hive.clone(), digest: None })?;
+    if proposal.in_force || dry_run {
+        return cx.out.either(&proposal, |style| difference(style, &proposal));
+    }
+    if !cx.out.json {
+        cx.out.print(difference(cx.out.style, &proposal))?;
+    }
+    if !yes && !cx.out.json && std::io::stdin().is_terminal() {
+        cx.out.note(|_| "Put this version in force? [y/N] ".into());
+        let answer = std::io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
+        if !matches!(&*answer.trim().to_lowercase(), "y" | "yes") {
+            return Err(Error::failed("not confirmed; the rules are as they were").into());
+        }
+    }
+    // By its digest, so that nothing but what was shown can take effect.
+    cx.show(&Confirm { hive, digest: Some(proposal.digest) }, |_, done| {
+        format!("{} now runs under {}.\n", done.hive, short(&done.digest))
+    })
+}
+
+pub(super) fn short(digest: &str) -> String {
+    digest.chars().take(12).collect()
+}
+
+fn difference(style: Style, proposal: &Proposal) -> String {
+    let (hive, version) = (&proposal.hive, short(&proposal.digest));
+    let head = match proposal.in_force {
+        true => format!("Nothing to confirm: {hive} runs under {version}.\n"),
+        false => format!("{version} differs from the rules that {hive} runs under:\n"),
+    };
+    let lines = proposal.changes.iter().chain(&proposal.migrations).map(|line| format!("  {}\n", text::line(line)));
+    head + &lines.collect::<String>() + &super::hive::warnings(style, &proposal.warnings)
+}

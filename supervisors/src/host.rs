@@ -1,0 +1,95 @@
+//! The node as a hive sees it. A hive calls the same handlers as a person does, with an [`Assignment`] added.
+
+use std::sync::{Arc, Weak};
+
+use apiary_board::Board;
+use apiary_hive::{Hive, Host, Pending, Start, Starts};
+use apiary_protocol::actions::Spawned;
+use apiary_protocol::wire::Origin;
+use apiary_protocol::{Error, What};
+use apiary_router::Decision;
+use apiary_session::{Entry, Order};
+
+use crate::call::{Assignment, Call};
+use crate::handlers::{Handle, remove};
+use crate::node::Node;
+use crate::routing::{self, About, Evidence, Situation};
+
+pub(crate) struct ForHives(pub Weak<Node>);
+
+impl ForHives {
+    fn node(&self) -> Result<Arc<Node>, Error> {
+        self.0.upgrade().ok_or_else(|| Error::busy("the node"))
+    }
+}
+
+impl Host for ForHives {
+    fn route(&self, hive: &Hive, board: &Board, role: &str, item: Option<&str>) -> Result<Decision, Error> {
+        let (site, env, now) = (&self.node()?.site, hive.origin().env, apiary_protocol::now());
+        routing::pick(&Situation {
+            home: &site.home,
+            env: &env,
+            project: &hive.path,
+            playbook: board.playbook(),
+            role,
+            item: item.map(|item| About::of(board, item, role, hive.now())),
+            evidence: &Evidence::of(board),
+            limited: &|runtime| site.limited_until(runtime, &env),
+            now,
+        })
+    }
+
+    fn credentials(&self) -> Vec<String> {
+        let runtimes = self.node().ok().and_then(|node| crate::runtimes(&node.site.home).ok());
+        runtimes.map(|runtimes| runtimes.credentials()).unwrap_or_default()
+    }
+
+    fn start(&self, Start { what, origin, duty, instructions, skills, decision, op }: Start) -> Pending<Arc<Entry>> {
+        let node = self.node();
+        Box::pin(async move {
+            let node = node?;
+            let (hands, assignment) = (node.post.hands(), Some(Assignment { duty, instructions, skills }));
+            let call = Call { node: &node, caller: None, op, origin: Some(origin), hands: &hands, assignment };
+            let spawned = match what {
+                Starts::Agent(spawn) => spawn.handle(&call).await?,
+                Starts::Tool(run) => run.handle(&call).await?,
+            };
+            let Spawned::Session(session) = spawned else { return Err(Error::failed("a dry run starts nothing")) };
+            let session = call.named(&session.name)?;
+            if let Some(decision) = decision {
+                // The session is at work, whether or not this is kept.
+                let kept = keep(&node, session.clone(), decision).await;
+                let _ = kept.inspect_err(|error| tracing::warn!("cannot keep a decision: {}", error.message));
+            }
+            Ok(session)
+        })
+    }
+
+    fn revive(&self, session: Arc<Entry>, origin: Origin) -> Pending<()> {
+        let node = self.node();
+        Box::pin(async move {
+            let node = node?;
+            let hands = node.post.hands();
+            let call =
+                Call { node: &node, caller: None, op: None, origin: Some(origin), hands: &hands, assignment: None };
+            call.refill(std::slice::from_ref(&session))?;
+            session.order(Order::Wake, None).await.map(drop)
+        })
+    }
+
+    fn remove(&self, session: Arc<Entry>) -> Pending<()> {
+        let node = self.node();
+        Box::pin(async move { remove(&*node?, &session, None).await })
+    }
+}
+
+async fn keep(node: &Node, session: Arc<Entry>, decision: Decision) -> Result<(), Error> {
+    let write = node.site.store.write(move |tx| {
+        let shadow = decision.selected.as_ref().zip(decision.shadow.as_ref());
+        let shadow = shadow.map(|both| serde_json::to_string(&both)).transpose()?;
+        tx.set_route(session.spec.subject(), &serde_json::to_string(&decision)?, shadow.as_deref())?;
+        let text = format!("the router chose its model: {}", decision.reason);
+        tx.event(Some(session.spec.subject()), &What::Notice { text }).map(drop)
+    });
+    write.await
+}

@@ -1,0 +1,100 @@
+//! Hives under a real node: real tools, real git, and real harnesses on the scripted model.
+
+mod agents;
+mod bundled;
+mod dreams;
+mod durability;
+mod player;
+mod routing;
+mod rules;
+mod shop;
+mod tools;
+mod who;
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+use apiary_protocol::board::{Cell, Item};
+use apiary_protocol::{Need, NeedKind};
+use apiary_rig::{Rig, eventually};
+
+fn rig() -> Rig {
+    Rig::new(env!("CARGO_BIN_EXE_keeper"))
+}
+
+#[track_caller]
+fn has(text: impl AsRef<str>, part: &str) {
+    assert!(text.as_ref().contains(part), "{part:?} is not in:\n{}", text.as_ref());
+}
+
+/// What a test does in a hive's directory.
+trait InHive {
+    fn write(&self, path: &str, text: &str);
+    fn git(&self, args: &[&str]) -> String;
+    fn commit(&self);
+    fn add(&self, kind: &str, flags: &[&str]) -> String;
+    fn cell(&self, id: &str) -> Cell;
+    fn items(&self) -> Vec<Item>;
+    /// The item, once it is in this state.
+    fn reaches(&self, id: &str, state: &str) -> Cell;
+    /// The first entry of the inbox of this kind that has these words, once there is one.
+    fn need(&self, kind: NeedKind, words: &str) -> Need;
+}
+
+impl InHive for Rig {
+    fn write(&self, path: &str, text: &str) {
+        let path = self.work.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, text).unwrap();
+        if text.starts_with("#!") {
+            fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+        }
+    }
+
+    #[track_caller]
+    fn git(&self, args: &[&str]) -> String {
+        let mut git = Command::new("git");
+        git.env_clear().envs(&self.env).current_dir(&self.work).args([
+            "-c",
+            "user.name=T",
+            "-c",
+            "user.email=t@example.test",
+        ]);
+        let output = git.args(args).output().unwrap();
+        assert!(output.status.success(), "git {args:?}: {output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    fn commit(&self) {
+        self.git(&["init", "-q"]);
+        self.git(&["add", "-A"]);
+        self.git(&["commit", "-qm", "Rules"]);
+    }
+
+    #[track_caller]
+    fn add(&self, kind: &str, flags: &[&str]) -> String {
+        self.json::<Item>(&[&["board", "add", kind, "A title"], flags].concat()).id
+    }
+
+    #[track_caller]
+    fn cell(&self, id: &str) -> Cell {
+        self.json(&["board", "show", id])
+    }
+
+    #[track_caller]
+    fn items(&self) -> Vec<Item> {
+        self.json(&["board", "list"])
+    }
+
+    #[track_caller]
+    fn reaches(&self, id: &str, state: &str) -> Cell {
+        eventually(&format!("{id} to be {state}"), || Some(self.cell(id)).filter(|cell| cell.item.state == state))
+    }
+
+    #[track_caller]
+    fn need(&self, kind: NeedKind, words: &str) -> Need {
+        let is_it = |need: &Need| need.kind == kind && need.text.contains(words);
+        eventually(&format!("{words:?} in the inbox"), || self.inbox().into_iter().find(is_it))
+    }
+}
