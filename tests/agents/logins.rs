@@ -36,7 +36,7 @@ pub(crate) fn made_up(harness: &str, url: &str) -> Vec<(&'static str, String)> {
         }
         "qwen" => {
             let settings = json!({
-                "$version": 4, "model": { "name": "scripted" }, "privacy": { "usageStatisticsEnabled": false },
+                "model": { "name": "scripted" }, "privacy": { "usageStatisticsEnabled": false },
                 "security": { "auth": { "selectedType": "openai", "apiKey": "own-login", "baseUrl": url } } });
             vec![(".qwen/settings.json", settings.to_string())]
         }

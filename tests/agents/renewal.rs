@@ -13,8 +13,9 @@ use super::context::files_with;
 use super::lures::put;
 use super::*;
 
-/// Codex reads the plan from the claims, and checks no signature.
-const ID_TOKEN: &str = "e30.eyJodHRwczovL2FwaS5vcGVuYWkuY29tL2F1dGgiOnsiY2hhdGdwdF9wbGFuX3R5cGUiOiJwbHVzIn19.c2ln";
+/// Codex reads from the claims that the user and the account are `ada`, and checks no signature.
+const ID_TOKEN: &str =
+    "e30.eyJodHRwczovL2FwaS5vcGVuYWkuY29tL2F1dGgiOnsiY2hhdGdwdF9hY2NvdW50X2lkIjoiYWRhIiwidXNlcl9pZCI6ImFkYSJ9fQ.c2ln";
 
 /// An account whose refresh token works once.
 #[derive(Default)]
