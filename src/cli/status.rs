@@ -33,7 +33,14 @@ pub(super) fn welcome(cx: &mut Context) -> Ending {
 fn ask<S, A: Action<Reply = NodeStatus<S>>>(cx: &mut Context, action: &A) -> Result<NodeStatus<S>, Error> {
     Ok(cx.client.call_if_up(action)?.unwrap_or_else(|| {
         let stopped = stopped(&cx.client.custody);
-        NodeStatus { node: None, estop: stopped.is_some(), stopped, inbox: Vec::new(), sessions: Vec::new() }
+        NodeStatus {
+            node: None,
+            estop: stopped.is_some(),
+            stopped,
+            inbox: Vec::new(),
+            hives: Vec::new(),
+            sessions: Vec::new(),
+        }
     }))
 }
 
@@ -79,6 +86,10 @@ fn describe(style: Style, status: &NodeStatus<Brief>, custody: &Custody) -> Stri
             format!("The node is not running; {holders}. `{keeper} up` starts it.\n")
         }
     };
+    if !status.hives.is_empty() {
+        let each: Vec<_> = status.hives.iter().map(|hive| format!("{} ({})", hive.name, hive.state)).collect();
+        words += &format!("\nHives: {}. `{keeper} hive list` says more.\n", each.join(", "));
+    }
     words
 }
 

@@ -19,6 +19,7 @@ pub(crate) async fn clear(custody: &Custody, removed: Vec<Id>) {
                 tracing::warn!(id, "the holder of a removed session did not end by itself");
             }
             custody.sweep(&id, Duration::ZERO);
+            let _ = apiary_sandbox::reclaim(&custody.session_dir(&id).join("harness"));
             // A session that never started has no folder.
             let _ = fs::remove_dir_all(custody.session_dir(&id));
         }

@@ -41,7 +41,7 @@ super::requests! {
     /// The actions that are tools and that the caller's keys open.
     pub struct Tools {}
 
-    /// Parks a session and its descendants, or all that the caller reaches. Gives them once they are parked.
+    /// Parks a hive, a session and its descendants, or all that the caller reaches. Gives them once they are parked.
     pub struct Park {
         pub target: Option<String>,
     }
@@ -58,7 +58,16 @@ pub struct NodeStatus<S = Session> {
     pub estop: bool,
     pub stopped: Option<Stopped>,
     pub inbox: Vec<Need>,
+    /// For the operator alone.
+    #[serde(default)]
+    pub hives: Vec<HiveBrief>,
     pub sessions: Vec<S>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HiveBrief {
+    pub name: String,
+    pub state: super::HiveState,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,7 +1,7 @@
 //! Actions on the node as a whole.
 
 use apiary_protocol::actions::{
-    Check, Checkup, Events, Health, NodeInfo, NodeStatus, Overview, Restart, Status, Stopped, Tree,
+    Check, Checkup, Events, Health, HiveBrief, NodeInfo, NodeStatus, Overview, Restart, Status, Stopped, Tree,
 };
 use apiary_protocol::{Brief, Error, Event, Snapshot, What};
 use apiary_runtime::{ActorState, How};
@@ -27,7 +27,9 @@ async fn status<S>(call: &Call<'_>, show: fn(&View, u64, bool) -> S) -> Result<N
     let stopped = call.node.site.custody.latch().map(|latch| Stopped { by: latch.by, at: latch.at_ms });
     let (sessions, inbox) = tokio::try_join!(call.show_each(&entries, show), inbox::gather(call, &entries))?;
     let node = Some(NodeInfo { pid: std::process::id(), version: crate::VERSION.into() });
-    Ok(NodeStatus { node, estop: stopped.is_some(), stopped, inbox, sessions })
+    let hives = call.node.hives.all().into_iter().filter(|_| call.caller.is_none());
+    let hives = hives.map(|hive| HiveBrief { name: hive.name.clone(), state: hive.state() }).collect();
+    Ok(NodeStatus { node, estop: stopped.is_some(), stopped, inbox, hives, sessions })
 }
 
 /// The subtree at a path, or of the session with that name.
