@@ -5,9 +5,11 @@ use std::path::Path;
 
 use apiary_config::{Home, Runtime, Settings};
 use apiary_custody::Role;
+use apiary_os::Landlock;
 use apiary_protocol::ErrorKind;
 use apiary_protocol::actions::Health::{self, Problem, Warning};
-use apiary_protocol::actions::{Check, Checkup};
+use apiary_protocol::actions::{Check, Checkup, Confinement, Overview};
+use apiary_sandbox::Account;
 
 use super::output::verdict;
 use super::{Context, Ending, status};
@@ -19,8 +21,9 @@ const DISK_PROBLEM: u64 = 16 * MIB;
 const DISK_WARNING: u64 = 512 * MIB;
 const FEW_DESCRIPTORS: u64 = 4096;
 
-const WALLS: &str = "each harness's own restrictions, set from a session's keys, and the control socket's check of who \
-    calls. That check is a guardrail: a plain program or an unconfined agent runs as you, and can do all that you can";
+const NO_SANDBOX: &str = "Only a harness with a sandbox of its own can be spawned, and a session can run no program. It \
+    takes Linux 5.12 and user namespaces: see the sysctls user.max_user_namespaces and \
+    kernel.apparmor_restrict_unprivileged_userns, or inside a sandbox `keeper project allow namespaces`";
 
 pub(super) fn run(cx: &mut Context) -> Ending {
     let client = &mut cx.client;
@@ -43,7 +46,7 @@ pub(super) fn run(cx: &mut Context) -> Ending {
         Some(stopped) => check("estop", Warning, status::estop_notice(&stopped)),
         None => check("estop", Health::Ok, "not set"),
     });
-    checks.push(check("walls", Health::Ok, WALLS));
+    checks.extend([sandbox(), account(&home), walls(client)]);
 
     let printed = cx.out.either(&checks, |style| report(style, &checks));
     verdict(printed, checks.iter().any(|check| check.health == Problem).into())
@@ -51,6 +54,47 @@ pub(super) fn run(cx: &mut Context) -> Ending {
 
 fn check(name: impl Into<String>, health: Health, detail: impl ToString) -> Check {
     Check { name: name.into(), health, detail: detail.to_string() }
+}
+
+fn sandbox() -> Check {
+    let Landlock { scopes, sockets } = Landlock::of_this_kernel();
+    let signals = if scopes { "Landlock" } else { "a pid namespace" };
+    let works = format!("user and mount namespaces, with {signals} for signals");
+    match (apiary_sandbox::probe(None), sockets, scopes) {
+        (Err(why), ..) => check("sandbox", Warning, format!("none here: {why}. {NO_SANDBOX}")),
+        (Ok(()), true, _) => check("sandbox", Health::Ok, format!("{works} and sockets")),
+        (Ok(()), false, true) => check("sandbox", Health::Ok, format!("{works}; sockets that it can see are open")),
+        (Ok(()), false, false) => {
+            check("sandbox", Warning, format!("{works}; abstract sockets, such as X11's, are open before Linux 6.12"))
+        }
+    }
+}
+
+fn account(home: &Home) -> Check {
+    let account = match Account::load(home) {
+        Ok(account) => account,
+        Err(error) => return check("account", Problem, error),
+    };
+    match account.iter().try_for_each(|account| apiary_sandbox::probe(Some(account))) {
+        Ok(()) => check("account", Health::Ok, super::account::describe(account.as_ref())),
+        Err(why) => check("account", Problem, format!("{why}; see `{} account setup`, or unset it", *KEEPER)),
+    }
+}
+
+/// What confines the sessions that have not ended.
+fn walls(client: &mut Client) -> Check {
+    let overview = client.is_connected().then(|| client.call_if_up(&Overview {}).ok()).flatten().flatten();
+    let mut sessions = overview.map(|overview| overview.sessions).unwrap_or_default();
+    sessions.retain(|session| !session.state.is_final());
+    let [apiary, harness] = [Confinement::Sandbox, Confinement::Harness]
+        .map(|it| sessions.iter().filter(|session| session.confinement == Some(it)).count());
+    let detail = format!(
+        "{} in Apiary's sandbox, {harness} in a harness's own, {} in none. For those in none, the check of who calls \
+         is only a guardrail",
+        count(apiary, "session"),
+        sessions.len() - apiary - harness
+    );
+    check("walls", if sessions.iter().any(|session| session.unconfined) { Warning } else { Health::Ok }, detail)
 }
 
 fn folders(home: &Home) -> Check {

@@ -15,6 +15,8 @@ use crate::plain::{WAITS, has, holder, names, rig};
 
 /// A scout, and a sibling that notes every line typed into it.
 fn scout_and_sibling(rig: &Rig) -> (Shell<'_>, Session) {
+    // So that a spawn gets as far as its grant, whatever is installed here.
+    rig.configure("runtimes.toml", "schema_version = 1\n[runtimes.claude]\nsystem = 'claude'\ncommand = ['false']");
     (rig.shell("scout", &["--as", "scout"]), rig.sh("sibling", &[], "cat >typed"))
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -9,7 +10,7 @@ use apiary_config::project::Project;
 use apiary_holder::wire::Program;
 use apiary_protocol::actions::Confinement;
 use apiary_protocol::{Error, keys};
-use apiary_sandbox::{Access, Checkout, Facts, Folder, Order, Policy, Tool};
+use apiary_sandbox::{Access, Account, Checkout, Facts, Folder, Order, Policy, Tool};
 use serde::{Deserialize, Serialize};
 
 use crate::launch::Launch;
@@ -78,10 +79,11 @@ impl Spec {
 impl Site {
     /// Whether a session that is to be confined gets the sandbox. If not, its harness confines it.
     pub async fn can_sandbox(&self, body: &Body) -> Result<bool, Error> {
-        if self.sandbox_works.load(Relaxed) {
+        // With an account there is no falling back: its start fails, and says why.
+        if self.sandbox_works.load(Relaxed) || Account::load(&self.home).map_err(Error::failed)?.is_some() {
             return Ok(true);
         }
-        match tokio::task::spawn_blocking(apiary_sandbox::probe).await.map_err(Error::failed)? {
+        match tokio::task::spawn_blocking(|| apiary_sandbox::probe(None)).await.map_err(Error::failed)? {
             Ok(()) => {
                 self.sandbox_works.store(true, Relaxed);
                 Ok(true)
@@ -96,6 +98,16 @@ impl Site {
                     ))
             }
         }
+    }
+
+    /// The account for agents, if there is one, once it can reach `keeper` and the node. `state/` stays closed to it.
+    pub(crate) fn admit_account(&self) -> io::Result<Option<Account>> {
+        let account = Account::load(&self.home)?;
+        let (door, _) = self.custody.seen_from_a_sandbox("");
+        for (path, mode) in [(self.home.bin(), 0o755), (door, 0o755), (self.custody.socket(), 0o666)] {
+            account.iter().try_for_each(|_| std::fs::set_permissions(&path, PermissionsExt::from_mode(mode)))?;
+        }
+        Ok(account)
     }
 
     fn file_of(&self, entry: &Entry, name: &str) -> PathBuf {
@@ -150,6 +162,7 @@ impl Site {
             variables: &sandbox.places,
             users_home: users_home.as_deref(),
             is_root: apiary_os::user_id() == 0,
+            has_account: Account::load(&self.home).map_err(|error| error.to_string())?.is_some(),
             real: &apiary_sandbox::real,
         })
         .map(Some)
@@ -161,7 +174,7 @@ impl Site {
         let (spec, private) = (&entry.spec, self.places(entry).private);
         let folder = Folder(&private);
         if spec.is_agent() {
-            folder.make().map_err(|error| cannot(&private, error))?;
+            apiary_sandbox::reclaim(&private).and_then(|()| folder.make()).map_err(|error| cannot(&private, error))?;
         }
         for (from, to) in &launch.copies {
             folder.copy(from, to).map_err(|error| format!("cannot copy {}: {error}", from.display()))?;
@@ -173,8 +186,24 @@ impl Site {
             let input = spec.duty.as_ref().and_then(|duty| duty.input.clone()).filter(|_| spec.is_tool());
             let tool = input.map(|input| Tool { input, output: self.file_of(entry, "output") });
             let (file, Program { argv, env, .. }) = (self.file_of(entry, "sandbox.json"), &mut launch.program);
-            Order { policy, tool }.wrap(&file, argv, env).map_err(|error| cannot(&file, error))?;
+            let account = self.admit_account().map_err(|error| error.to_string())?;
+            if policy.checkout.is_some() || account.is_some() {
+                set_for_git(env, account.is_some());
+            }
+            Order { policy, tool, account, lent: spec.is_agent().then(|| private.clone()) }
+                .wrap(&file, argv, env)
+                .map_err(|error| cannot(&file, error))?;
         }
         Ok(launch.program)
     }
+}
+
+/// An automatic `gc` would fail, and leave a log that stops the person's for a day. To the account for agents, every
+/// repository is another user's.
+fn set_for_git(variables: &mut Vec<(String, String)>, has_account: bool) {
+    const NAME: &str = "GIT_CONFIG_PARAMETERS";
+    let given = variables.extract_if(.., |(name, _)| name == NAME).map(|(_, value)| value);
+    let ours = ["'gc.auto=0'"].into_iter().chain(has_account.then_some("'safe.directory=*'")).map(String::from);
+    let settings = ours.chain(given).collect::<Vec<_>>().join(" ");
+    variables.push((NAME.into(), settings));
 }

@@ -5,6 +5,7 @@
 //! the shell: it commits both in one transaction, and only then makes the holder match the record.
 
 mod actor;
+mod claims;
 mod confine;
 mod day;
 mod directory;
@@ -18,6 +19,7 @@ mod site;
 mod spec;
 
 pub use actor::Message;
+pub use claims::Claims;
 pub use confine::{Sandbox, allowed_variables};
 pub use day::Day;
 pub use directory::{Directory, Entry, View};

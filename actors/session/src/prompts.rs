@@ -91,3 +91,25 @@ pub(crate) fn answer_mail(question: &str, answer: &str) -> String {
 pub(crate) fn cut(text: &str, bytes: usize) -> String {
     if text.len() <= bytes { text.into() } else { format!("{}…", &text[..text.floor_char_boundary(bytes)]) }
 }
+
+#[cfg(test)]
+mod tests {
+    use apiary_harness::mind::prompt::{is_park, news, reports};
+    use apiary_protocol::Outcome;
+
+    use super::*;
+
+    #[test]
+    fn a_mind_knows_each_prompt_by_its_opening_words() {
+        let given = Goal { text: "one\n\ntwo".into(), revision: 2, acknowledged: 0 };
+        let openings = [Opening::CutShort, Opening::Resumed, Opening::Fresh]
+            .map(|kind| [opening(kind, None, None), opening(kind, Some("a\n\nnote"), Some(&given))]);
+        let others = [DOORBELL.into(), goal(&given), withdrawal(2), reminder(&given)];
+        for prompt in openings.into_iter().flatten().chain(others) {
+            assert_eq!(news(&prompt, false), None, "{prompt}");
+        }
+        assert!(is_park(PARK) && news(&reminder(&given), true).is_some() && news(&wrap_up("a", 9), false).is_some());
+        let result = Finish { outcome: Outcome::Partial, summary: "half".into() };
+        assert!(reports(&result_mail(&result), &result));
+    }
+}

@@ -42,6 +42,8 @@ pub struct Record {
     pub(crate) exit_code: Option<i32>,
     /// It would start, but has no seat.
     pub(crate) queued: bool,
+    /// It would start, but its engine is not ready.
+    pub(crate) awaits_engine: bool,
     /// While its clock runs: the stretch of time that is being counted. And the time counted before that.
     pub(crate) stretch: Option<(Millis, Millis)>,
     pub(crate) time_used: Millis,

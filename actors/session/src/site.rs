@@ -30,6 +30,7 @@ pub struct Site {
     pub settings: Settings,
     pub store: Store,
     pub directory: Arc<Directory>,
+    pub claims: crate::Claims,
     /// The command that becomes a holder.
     pub(crate) holder: fn() -> Command,
     /// The holders that are this node's children. They outlive their actors, so it is not for those to reap them.
@@ -65,13 +66,9 @@ impl Site {
         let date = day.date.clone();
         let ((tokens, ceiling), limits) = store.read(move |tx| Ok((tx.day(&date)?, tx.limits()?))).await?;
         (day.tokens, day.ceiling) = (tokens, ceiling.unwrap_or(day.ceiling));
-        let custody = Custody::at(home.state());
-        if let Err(error) = custody.open_door() {
-            tracing::error!("sandboxed sessions will not reach the node: {error}");
-        }
-        Ok(Self {
+        let site = Self {
             home: home.clone(),
-            custody,
+            custody: Custody::at(home.state()),
             sandbox_works: AtomicBool::new(false),
             seats: Mutex::new(Seats::new(settings.max_agents as usize)),
             settings,
@@ -79,14 +76,23 @@ impl Site {
             directory,
             holder,
             launched: Mutex::default(),
+            claims: crate::Claims::default(),
             limits: limits.into_iter().collect(),
             day: Mutex::new(day),
-        })
+        };
+        if let Err(error) = site.custody.open_door().and_then(|()| site.admit_account()) {
+            tracing::error!("sandboxed sessions will not reach the node: {error}");
+        }
+        Ok(site)
     }
 
     /// Adds a stored session. All must be added before any gets its actor, which looks at its children and the seats.
     pub fn restore(&self, entry: &Arc<Entry>, record: &Record) {
         self.directory.insert(entry);
+        // One that only waited claims again if it still may start, as it may not after a reboot.
+        if record.phase != Phase::Down {
+            self.claims.follow(entry, record);
+        }
         if entry.spec.is_headless() && record.phase != Phase::Down {
             lock(&self.seats).take(entry.spec.id, entry.ancestors());
         }

@@ -145,7 +145,7 @@ impl Checkout {
         add(own, &["config.worktree", "modules"], Access::Read);
         if self.is_linked() {
             add(own, &["commondir", "gitdir"], Access::Read);
-            add(common, &[""], Access::Read);
+            add(common, &[""], Access::Layer);
             add(common, &["worktrees"], Access::Read);
             add(common, &["objects", "refs", "logs", "reftable", "lfs", "rr-cache"], Access::Write);
         } else {
@@ -156,12 +156,13 @@ impl Checkout {
         rules
     }
 
-    /// Only what is there can be made read-only. So this makes the folder of hooks, and gives each packed branch of
+    /// Only what is there can be made read-only. So this makes the folder of hooks and `packed-refs`, and gives each packed branch of
     /// `others` the file that would override it. Neither changes what git sees.
     pub(crate) fn make_guardable(&self) -> io::Result<()> {
         let Some((common, own)) = Spot::find(&self.common)?.zip(Spot::find(&self.own)?) else { return Ok(()) };
         // Where these cannot be made, the session cannot make them either.
         let _ = common.make_folder(Path::new(if self.is_linked() { "logs" } else { "hooks" }));
+        let _ = common.make_file(Path::new("packed-refs"));
         if text(&self.common.join("config")).to_lowercase().contains("worktreeconfig") {
             let _ = own.make_file(Path::new("config.worktree"));
         }

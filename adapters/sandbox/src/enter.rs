@@ -6,6 +6,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
@@ -14,10 +15,11 @@ use std::{env, fs, io};
 use apiary_os::{Kept, Landlock, Spot};
 use serde::{Deserialize, Serialize};
 
-use crate::{Access, MODE, Policy, view};
+use crate::{Access, Account, MODE, Policy, account, guard, view};
 
 const PREFIX: &str = "SANDBOXED_";
 const PROBE: &str = "probe";
+pub(crate) const RECLAIM: &str = "reclaim";
 /// How much of a tool's standard output is kept.
 const TOOL_OUTPUT: usize = 64 << 10;
 /// As a shell has them.
@@ -30,6 +32,9 @@ const NOT_FOUND: u8 = 127;
 pub struct Order {
     pub policy: Policy,
     pub tool: Option<Tool>,
+    pub account: Option<Account>,
+    /// The folder that the account gets for as long as it runs.
+    pub lent: Option<PathBuf>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -52,9 +57,13 @@ impl Order {
 }
 
 /// Tries a sandbox in a new process. The error is a clause that says why there can be none here.
-pub fn probe() -> Result<(), String> {
+pub fn probe(account: Option<&Account>) -> Result<(), String> {
+    errand(&[PROBE, &serde_json::to_string(&account).map_err(|error| error.to_string())?])
+}
+
+pub(crate) fn errand(args: &[&str]) -> Result<(), String> {
     let mut command = apiary_os::own_executable();
-    apiary_os::clean_start(command.args([MODE, PROBE]).env_clear().stdin(Stdio::null()));
+    apiary_os::clean_start(command.arg(MODE).args(args).env_clear().stdin(Stdio::null()));
     match command.output() {
         Ok(output) if output.status.success() => Ok(()),
         Ok(output) if output.stderr.is_empty() => Err(format!("the attempt ended with {}", output.status)),
@@ -66,9 +75,14 @@ pub fn probe() -> Result<(), String> {
 /// `args` follow [`MODE`].
 pub fn main(args: &[OsString]) -> ExitCode {
     let (status, message) = match args {
-        [word] if word == PROBE => {
+        [word, user, group, folder] if word == RECLAIM => match take_back(user, group, folder.as_ref()) {
+            Ok(()) => return ExitCode::SUCCESS,
+            Err(error) => (1, format!("cannot take it back from the account for agents: {error}")),
+        },
+        [word, account] if word == PROBE => {
             let mut order = Order { policy: Policy { cwd: "/".into(), ..Policy::default() }, ..Order::default() };
             order.policy.rules.0.insert("/tmp".into(), Access::Scratch);
+            order.account = serde_json::from_slice(account.as_bytes()).unwrap_or_default();
             match enter(order) {
                 Ok(()) => return ExitCode::SUCCESS,
                 Err(error) => (1, error.to_string()),
@@ -96,11 +110,18 @@ fn become_program(program: &OsStr, args: &[OsString]) -> io::Error {
     Command::new(program).args(args).env_clear().envs(variables).exec()
 }
 
+fn take_back(user: &OsStr, group: &OsStr, folder: &Path) -> io::Result<()> {
+    let number = |word: &OsStr| word.to_string_lossy().parse().map_err(io::Error::other);
+    let own = fs::metadata("/proc/self")?;
+    apiary_os::leave_namespaces_with(number(user)?, number(group)?, false)?;
+    account::give(folder, own.uid(), own.gid())
+}
+
 fn doing(what: &str) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::other(format!("{what}: {error}"))
 }
 
-fn enter(Order { policy, tool }: Order) -> io::Result<()> {
+fn enter(Order { policy, tool, account, lent }: Order) -> io::Result<()> {
     let mut landlock = Landlock::of_this_kernel();
     landlock.sockets &= !policy.may_nest;
     // Without Landlock's scopes, only a pid namespace keeps its signals in.
@@ -112,7 +133,15 @@ fn enter(Order { policy, tool }: Order) -> io::Result<()> {
     });
     let kept = kept.transpose()?;
 
-    apiary_os::leave_namespaces_as_oneself(own_pids).map_err(doing("the kernel gives no user namespace"))?;
+    match &account {
+        Some(Account { user, group, .. }) => {
+            apiary_os::leave_namespaces_with(*user, *group, own_pids).map_err(doing("cannot map the account"))?;
+            lent.iter().try_for_each(|folder| account::give(folder, *user, *group))?;
+        }
+        None => {
+            apiary_os::leave_namespaces_as_oneself(own_pids).map_err(doing("the kernel gives no user namespace"))?
+        }
+    }
     if own_pids {
         apiary_os::start_init()?;
     }
@@ -120,13 +149,16 @@ fn enter(Order { policy, tool }: Order) -> io::Result<()> {
         apiary_os::go_on_as_child(kept)?;
     }
     view::existing(&policy.cwd)?;
-    let root = view::build(&policy, own_pids).map_err(doing("cannot mount"))?;
+    // The folders that lead to a mount are for whoever the program runs as.
+    let root = apiary_os::with_umask(0o022, || view::build(&policy, own_pids)).map_err(doing("cannot mount"))?;
     root.become_root().map_err(doing("cannot change the root"))?;
+    policy.checkout.into_iter().try_for_each(|checkout| apiary_os::beside(|| drop(guard::keep(checkout))))?;
 
     let sockets = policy.rules.0.iter().filter(|(_, access)| **access == Access::Socket);
     let sockets: Vec<Spot> = sockets.filter_map(|(path, _)| Spot::find(path).ok()?).collect();
+    account.iter().try_for_each(|it| apiary_os::become_user(it.user, it.group)).map_err(doing("cannot change user"))?;
     apiary_os::drop_privileges(policy.may_nest).map_err(doing("cannot drop privileges"))?;
     landlock.enforce(&root, &sockets).map_err(doing("Landlock refuses"))?;
     apiary_os::filter_calls().map_err(doing("seccomp refuses"))?;
-    env::set_current_dir(&policy.cwd)
+    env::set_current_dir(&policy.cwd).map_err(doing("cannot enter its directory"))
 }

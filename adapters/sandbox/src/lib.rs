@@ -5,16 +5,21 @@
 //! a file system of its own, and Landlock keeps its signals and sockets in. It runs the program only if all of that
 //! has worked.
 
+mod account;
 mod catalog;
 mod checkout;
 mod enter;
 mod folder;
+mod guard;
 mod hint;
 mod policy;
+#[cfg(test)]
+mod properties;
 mod real;
 mod summary;
 mod view;
 
+pub use account::{Account, reclaim};
 pub use catalog::{NAMED, Named};
 pub use checkout::{Checkout, project_of};
 pub use enter::{Order, Tool, main, probe};

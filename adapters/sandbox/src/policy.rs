@@ -92,6 +92,8 @@ pub struct Facts<'a> {
     /// The home directory that the system has for the operator, which `HOME` need not be.
     pub users_home: Option<&'a Path>,
     pub is_root: bool,
+    /// It runs as the account for agents, which cannot write the operator's caches.
+    pub has_account: bool,
     /// A path with its links resolved, but for any link in these folders, where an agent may have made it.
     pub real: &'a dyn Fn(&Path, &[PathBuf]) -> PathBuf,
 }
@@ -149,7 +151,9 @@ pub fn policy(facts: &Facts) -> Result<Policy, String> {
     set(&mut facts.in_use(catalog::OPEN_IN_RUN).filter(|path| real(path).starts_with("/run")), Access::Read);
     set(&mut facts.in_use(catalog::TEMPORARY), Access::Scratch);
     set(&mut facts.in_use(catalog::LAYERS), Access::Layer);
-    if write {
+    if write && facts.has_account {
+        set(&mut facts.in_use(catalog::CACHES), Access::Layer);
+    } else if write {
         set(&mut facts.in_use(catalog::CACHES), Access::Cache);
         set(&mut facts.in_use(catalog::CACHE_LOCKS), Access::Write);
     }
@@ -214,6 +218,8 @@ fn check_directory(facts: &Facts, rules: &Rules) -> Result<(), String> {
     let is_closed = matches!(rules.at(cwd), (place, Access::Hidden | Access::Empty) if place != "/run");
     let why = if is_closed || (is_the_systems && !is_a_disk) {
         "a sandbox keeps that folder closed\nhint: give another with --cwd"
+    } else if facts.write && cwd.iter().any(|part| part == ".git") {
+        "a repository's hooks and configuration stay closed\nhint: give its working tree with --cwd"
     } else if rules.0.get(cwd) == Some(&Access::Scratch) {
         "each sandbox has its own\nhint: give a folder inside it with --cwd"
     } else if facts.write && (cwd == "/" || facts.homes().any(|home| (facts.real)(home, &[]).starts_with(cwd))) {

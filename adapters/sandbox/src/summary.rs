@@ -8,7 +8,7 @@ impl Policy {
     /// The paths under a word for their access. It leaves out those where nothing is now.
     pub fn summary(&self) -> BTreeMap<String, Vec<String>> {
         let mut summary = BTreeMap::from([("read".to_owned(), vec!["/".to_owned()])]);
-        for (path, access) in self.rules.0.iter().filter(|(path, access)| **access == Access::Write || path.exists()) {
+        for (path, access) in self.rules.0.iter().filter(|(path, _)| path.exists()) {
             let word = match access {
                 Access::Read => "read",
                 Access::Write | Access::Cache => "write",

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use apiary_os::Spot;
 
+use crate::guard::REAL_COMMON;
 use crate::{Access, Policy, Rules};
 
 const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
@@ -32,7 +33,9 @@ struct View {
 }
 
 pub(crate) fn existing(path: &Path) -> io::Result<Spot> {
-    Spot::find(path)?.ok_or_else(|| io::Error::other(format!("{} is gone, or has become a link", path.display())))
+    Spot::find(path)?
+        .filter(Spot::is_folder)
+        .ok_or_else(|| io::Error::other(format!("{} is gone, or has become a link", path.display())))
 }
 
 /// Gives the new root, attached. `own_pids` says that the process is in a new pid namespace.
@@ -50,6 +53,9 @@ pub(crate) fn build(policy: &Policy, own_pids: bool) -> io::Result<Spot> {
     view.processes(own_pids, policy.may_nest).map_err(|error| about(Path::new("/proc"), &error))?;
     for (path, access) in rules.0.iter().filter(|(path, _)| *path != "/") {
         view.apply(path, access, listed.contains(path), &rules).map_err(|error| about(path, &error))?;
+    }
+    if let Some(linked) = policy.checkout.as_ref().filter(|checkout| checkout.is_linked()) {
+        existing(&linked.common)?.mirror(false, false)?.attach(&view.place(Path::new(REAL_COMMON), true)?)?;
     }
     view.to_seal.iter().chain([&view.root]).try_for_each(Spot::seal)?;
     Ok(view.root)
@@ -90,13 +96,13 @@ impl View {
             }
             (Access::Read | Access::Socket, Some(source)) => self.show(&source, path, false),
             (Access::Write | Access::Cache, Some(source)) => self.show(&source, path, true),
-            (Access::Layer, Some(_)) if !in_a_real_folder => {
-                self.in_memory(path, "755", false).and_then(|()| self.list(path, rules))
+            (Access::Layer, Some(source)) if source.is_folder() => {
+                self.in_memory(path, "777", false).and_then(|()| self.list(path, rules))
             }
             (Access::Scratch, Some(_)) => self.in_memory(path, "1777", false),
             (Access::Cache | Access::Layer, None) if !in_a_real_folder => {
                 // There is no place for it where a folder above cannot be listed, and it is only a convenience.
-                self.in_memory(path, "755", false).or(Ok(()))
+                self.in_memory(path, "777", false).or(Ok(()))
             }
             (Access::Redacted, Some(source)) if self.root.below(path)?.is_none() => {
                 let text = fs::read_to_string(source.path()).unwrap_or_default();

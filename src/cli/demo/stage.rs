@@ -75,12 +75,13 @@ impl<'a, 'out> Stage<'a, 'out> {
 
     /// The session runs `agent.sh`.
     fn type_into(&mut self, session: &str, line: &str) -> Result<(i32, String), Exit> {
+        let echo = self.lines(session)?.len();
         self.ask(&SessionSend { name: session.into(), text: line.into() })?;
-        let path = self.place.work().join("reply");
-        let reply = self.until(&format!("{session} to run a command"), |_| Ok(fs::read_to_string(&path).ok()))?;
-        fs::remove_file(path).map_err(trouble)?;
-        let (status, output) = reply.split_once('\n').unwrap_or_default();
-        Ok((status.parse().unwrap_or(-1), output.into()))
+        self.until(&format!("{session} to run a command"), |stage| {
+            let lines = stage.lines(session)?;
+            let reply = lines.get(echo + 1..).and_then(<[String]>::split_last);
+            Ok(reply.and_then(|(last, output)| Some((last.strip_prefix("status: ")?.parse().ok()?, output.join("\n")))))
+        })
     }
 
     /// Shows `kill -9`, and waits until the process is gone.

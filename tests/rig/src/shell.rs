@@ -1,19 +1,23 @@
 //! A session that runs whatever script a test hands it. The scripts go through a FIFO, so no node is needed.
 
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::mpsc;
 
 use apiary_protocol::Session;
 use serde::de::DeserializeOwned;
 
-use crate::Rig;
-use crate::wait::lines_in;
+use crate::{PATIENCE, Rig};
 
-/// Its `$0` is the FIFO, and each line there names a job's folder.
-const SERVE: &str =
-    r#"while read -r job; do sh "$job/script" </dev/null >"$job/out" 2>"$job/err"; echo $? >"$job/status"; done <"$0""#;
+/// Its `$0` is the FIFO, and each line there names a job's folder. The answer goes through a FIFO too, since a
+/// sandboxed session can write no file there.
+const SERVE: &str = r#"while read -r job; do
+    (set -- "$job/out" "$job/err"; [ -w "$job" ] || set -- /tmp/job-out /tmp/job-err
+     sh "$job/script" </dev/null >"$1" 2>"$2"; status=$?
+     { echo "$status"; cat "$1"; printf '\0'; cat "$2"; printf '\0'; rm "$1" "$2"; } >"$job/fifo")
+done <"$0""#;
 
 pub struct Shell<'r> {
     rig: &'r Rig,
@@ -21,7 +25,7 @@ pub struct Shell<'r> {
 }
 
 /// A script that has been handed over.
-pub struct Job(PathBuf);
+pub struct Job(File);
 
 #[derive(Debug)]
 pub struct Ran {
@@ -69,10 +73,11 @@ impl<'r> Shell<'r> {
     }
 
     pub fn begin(&self, script: &str) -> Job {
-        let folder = self.rig.new_folder();
+        let (fifo, answer) = self.rig.new_fifo();
+        let folder = fifo.parent().unwrap();
         fs::write(folder.join("script"), script).unwrap();
         (&self.jobs).write_all(format!("{}\n", folder.display()).as_bytes()).unwrap();
-        Job(folder)
+        Job(answer)
     }
 
     /// Standard output of a script that must succeed.
@@ -102,8 +107,16 @@ impl<'r> Shell<'r> {
 impl Job {
     #[track_caller]
     pub fn finish(self) -> Ran {
-        let status = lines_in(&self.0.join("status"), 1)[0].parse().unwrap();
-        let [out, err] = ["out", "err"].map(|name| fs::read_to_string(self.0.join(name)).unwrap());
-        Ran { status, out, err }
+        let (sender, receiver) = mpsc::channel();
+        std::thread::spawn(move || {
+            let mut answer = BufReader::new(self.0);
+            let [status, out, err] = [b'\n', 0, 0].map(|end| {
+                let mut part = Vec::new();
+                answer.read_until(end, &mut part).unwrap();
+                String::from_utf8_lossy(&part[..part.len() - 1]).into_owned()
+            });
+            let _ = sender.send(Ran { status: status.parse().unwrap(), out, err });
+        });
+        receiver.recv_timeout(PATIENCE).expect("a job's answer")
     }
 }

@@ -112,6 +112,7 @@ impl Session {
                 if self.connection.is_settled() {
                     self.entry.adopted();
                 }
+                self.site.claims.follow(&self.entry, &self.record);
                 self.match_holder(ctx);
                 if self.entry.spec.is_headless() && self.record.phase == Phase::Down && !self.record.queued {
                     self.site.seat(|seats| seats.leave(self.entry.spec.id));

@@ -52,6 +52,7 @@ impl Session {
             limit,
             seated,
             crowded,
+            engine: site.claims.answer(entry.spec.id),
         };
         rules(&mut Machine { spec: &entry.spec, record: &mut self.record, world: &world, effects: &mut self.effects })
     }

@@ -22,7 +22,7 @@ enum End {
 impl Machine<'_> {
     pub(super) fn start_or_stop(&mut self) {
         let down_for_good = matches!(self.record.wanted, Wanted::Parked | Wanted::Ended { .. });
-        self.record.queued = false;
+        (self.record.queued, self.record.awaits_engine) = (false, false);
         match self.record.phase {
             Phase::Starting | Phase::Up if down_for_good || self.world.estop == Estop::Confirmed => self.stop(None),
             Phase::Down if self.record.wanted == Wanted::Running => self.start_if_due(),
@@ -64,6 +64,13 @@ impl Machine<'_> {
         // Even one that has to wait gets its holder now, so that its secrets outlive the node.
         self.record.holder.get_or_insert_with(|| self.world.boot.into());
         if self.spec.is_headless() && (self.record.agent.asleep || self.is_held_back()) {
+            return;
+        }
+        if let (Some(_), Some(Err(why))) = (self.spec.engine(), &self.world.engine) {
+            return self.give_up(format!("cannot be started: {why}"));
+        }
+        if self.spec.engine().is_some() && self.world.engine.is_none() {
+            self.record.awaits_engine = true;
             return;
         }
         if !self.world.seated {
@@ -190,7 +197,7 @@ impl Machine<'_> {
             }
             (End::Unclean(how), RestartPolicy::Never) => {
                 self.conclude(Outcome::Failed, &format!("The program {how}"));
-                self.end(false, None);
+                self.end(false, self.spec.denial_hint(&how));
             }
             (End::Broken(how), RestartPolicy::Never) => self.give_up(how),
             (End::Clean, RestartPolicy::Always) => self.restart("exited with status 0"),

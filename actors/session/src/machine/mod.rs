@@ -50,6 +50,8 @@ pub(crate) struct World<'a> {
     /// It may start as far as the cap on agents goes; and whether any agent waits for that.
     pub seated: bool,
     pub crowded: bool,
+    /// What its claim on an engine was answered.
+    pub engine: crate::claims::Answer,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

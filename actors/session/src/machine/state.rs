@@ -54,6 +54,7 @@ impl Machine<'_> {
             }
             _ if agent.quiet_until.is_some() && agent.turn.is_none() => because(State::Idle, "its mail is slowed"),
             _ if agent.asleep => because(State::Idle, "asleep"),
+            (Phase::Down, _) if record.awaits_engine => because(State::Starting, "waiting for its engine"),
             (Phase::Down, _) if record.queued => because(State::Starting, "queued: max_agents are at work"),
             (Phase::Down, _) if record.start_at.is_some() => because(State::Starting, "waiting to restart"),
             (Phase::Down | Phase::Starting | Phase::Stopping { .. }, _) => (State::Starting, None),

@@ -131,6 +131,10 @@ impl Spot {
         Ok(mount::move_mount(&self.0, "", &at.0, "", flags)?)
     }
 
+    pub fn detach(&self) -> io::Result<()> {
+        Ok(mount::unmount(self.path(), UnmountFlags::DETACH)?)
+    }
+
     /// Makes this attached mount the root, and lets go of the old one.
     pub fn become_root(&self) -> io::Result<()> {
         rustix::process::fchdir(&self.0)?;

@@ -92,6 +92,7 @@ impl Bench {
             models: Vec::new(),
             network: None,
             constrained: false,
+            engine: None,
         };
         Self::new(
             Body::Agent { runtime: runtime.into(), model: None, effort: None, terminal: None },
@@ -118,6 +119,7 @@ impl Bench {
             limit: self.limit,
             seated: self.seated,
             crowded: self.crowded,
+            engine: None,
         };
         let mut machine =
             Machine { spec: &self.spec, record: &mut self.record, world: &world, effects: &mut self.effects };

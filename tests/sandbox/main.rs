@@ -1,0 +1,65 @@
+//! The sandbox, seen from plain programs inside it.
+
+mod closed;
+mod git;
+mod kernels;
+mod life;
+mod work;
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use apiary_rig::{Rig, Shell, quoted};
+
+const NOBODY: u32 = 65534;
+
+fn rig() -> Rig {
+    Rig::new(env!("CARGO_BIN_EXE_keeper"))
+}
+
+fn worker<'r>(rig: &'r Rig, name: &str) -> Shell<'r> {
+    rig.shell(name, &["--sandbox"])
+}
+
+fn users(rig: &Rig, path: &str) -> PathBuf {
+    Path::new(&rig.env["HOME"]).join(path)
+}
+
+fn plant(path: &Path, text: &str) {
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(path, text).unwrap();
+}
+
+/// Runs a script as the person, outside any session.
+#[track_caller]
+fn outside(rig: &Rig, script: &str) -> String {
+    let mut command = Command::new("sh");
+    command.args(["-ec", script]).env_clear().envs(&rig.env).current_dir(&rig.work);
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{script}: {output:?}");
+    String::from_utf8(output.stdout).unwrap().trim().into()
+}
+
+/// From here on the rig starts `keeper` through this command.
+fn through(rig: &mut Rig, command: &str) {
+    let script = rig.scratch().join("through");
+    plant(&script, &format!("#!/bin/sh\nexec {command} {} \"$@\"\n", quoted(&rig.keeper)));
+    fs::set_permissions(&script, PermissionsExt::from_mode(0o755)).unwrap();
+    rig.keeper = script;
+}
+
+/// Each line of `scripts` must fail.
+#[track_caller]
+fn denied(shell: &Shell, scripts: &str) {
+    for script in scripts.lines().map(str::trim).filter(|line| !line.is_empty()) {
+        let ran = shell.begin(script).finish();
+        assert!(![0, 127].contains(&ran.status), "{script}: {ran:?}");
+    }
+}
+
+#[track_caller]
+fn has(text: impl AsRef<str>, part: &str) {
+    assert!(text.as_ref().contains(part), "no {part:?} in {}", text.as_ref());
+}
