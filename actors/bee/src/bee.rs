@@ -9,12 +9,13 @@ use std::{fmt, io};
 
 use apiary_runtime::Address;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use tokio::sync::{Notify, OwnedSemaphorePermit};
 
 use crate::actor::Message;
 use crate::journal::{Fact, Record};
 use crate::life::Life;
-use crate::{Birth, ChildResult, lock};
+use crate::{ChildResult, Grant, lock};
 
 /// Names a bee within its run: `queen`, and `queen/3.0` for the first child that she spawned in step 3.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -56,6 +57,21 @@ impl fmt::Display for BeeId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.0)
     }
+}
+
+/// What a bee is made from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Birth {
+    /// The same in every attempt at the run.
+    pub id: BeeId,
+    /// The name of its cell.
+    pub cell: Arc<str>,
+    /// What it enters the cell with.
+    pub input: Value,
+    /// Its goal.
+    pub goal: Arc<str>,
+    /// What it holds.
+    pub grant: Arc<Grant>,
 }
 
 pub(crate) struct Member {

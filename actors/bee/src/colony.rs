@@ -193,7 +193,6 @@ impl Colony {
     /// Ends the children of `step` and later that are still at work.
     pub(crate) fn abandon_children(&self, bee: &Member, step: u32) -> Result<(), Error> {
         for child in bee.children_since(step).into_iter().filter(|child| child.life().result.is_none()) {
-            self.terms.host.abandoned(&child.birth.id);
             self.end(&child, Outcome::Failed, "Its parent stopped waiting for it.".into())?;
         }
         Ok(())

@@ -26,6 +26,7 @@ pub(crate) struct Effects {
     pub(crate) state: Option<Value>,
     pub(crate) notes: Vec<Note>,
     pub(crate) result: Option<Finish>,
+    pub(crate) renews: bool,
 }
 
 impl Deed {
@@ -104,6 +105,12 @@ impl<S: State> Ctx<S> {
     pub fn resolve(&self, outcome: Outcome, summary: impl Into<String>) -> Result<(), Fault> {
         self.deed.effects().result = Some(Finish { outcome, summary: summary.into() });
         Ok(())
+    }
+
+    /// Starts the bee's count of [steps](crate::Launch::max_steps) afresh, for one that serves request after request.
+    /// The limits of the whole tree still hold.
+    pub fn renew_steps(&self) {
+        self.deed.effects().renews = true;
     }
 
     /// A child in `cell`. Await it for its result, or give several to [`all`](crate::all).

@@ -16,9 +16,6 @@ pub enum Error {
     #[error("there is no bee type `{asked}`; choose one of: {known}")]
     #[allow(missing_docs)]
     NoSuchType { asked: String, known: String },
-    /// No host took a child that asked for this body.
-    #[error("nothing here can start a bee with the body `{0}`; leave the body out, or give the run a host that can")]
-    NoSuchBody(String),
     /// A cell's input cannot be written as JSON.
     #[error("the cell's input cannot be stored ({0}); give it a type that is plain JSON")]
     Input(String),
@@ -28,7 +25,7 @@ pub enum Error {
     /// The journal could not be read, written or synced, so the run has stopped.
     #[error("the journal failed: {0}")]
     Journal(Arc<io::Error>),
-    /// The bee has ended, has another body or never existed.
+    /// The bee has ended, or never existed.
     #[error("{0} is not at work in this run; write to the queen instead")]
     NotAtWork(BeeId),
     /// The run was stopped or dropped.

@@ -63,7 +63,10 @@ impl Life {
                 self.bad_replies += 1;
                 self.note(Note::error(why));
             }
-            Fact::Acted { state, notes, result } => {
+            Fact::Acted { state, notes, result, renews } => {
+                if renews {
+                    self.woke_at = self.steps;
+                }
                 let heard = self.intent.take().map_or(self.heard, |intent| intent.heard);
                 self.state = state.or(self.state.take());
                 Arc::make_mut(&mut self.log).extend(notes);
@@ -97,6 +100,10 @@ impl Life {
                 self.result = Some(result);
             }
         }
+    }
+
+    pub(crate) fn steps_left(&self, max_steps: u32) -> u32 {
+        max_steps.saturating_sub(self.steps - self.woke_at)
     }
 
     fn spend(&mut self, usage: Usage) {

@@ -133,6 +133,8 @@ pub struct View {
     pub children: Arc<Vec<ChildResult>>,
     /// Its own log, oldest first.
     pub log: Arc<Vec<Note>>,
+    /// How many decisions it may still make under `max_steps`, this one included.
+    pub steps_left: u32,
 }
 
 /// All that crosses from a child to its parent.

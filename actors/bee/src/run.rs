@@ -69,8 +69,9 @@ impl Run {
     ///
     /// | Lane | The bee reads it |
     /// |---|---|
-    /// | `Interrupt` | at once: the decision or action in hand is dropped, and the children that it waits for are ended
-    /// | | `Steer` | at its next decision | | `NextTurn` | when it resolves |
+    /// | `Interrupt` | at once: the work in hand is dropped, and the children that it waits for are ended |
+    /// | `Steer` | at its next decision |
+    /// | `NextTurn` | when it resolves |
     ///
     /// A bee that resolves with mail unread goes on instead.
     pub async fn mail(&self, lane: Lane, mail: impl Into<Mail>) -> Result<(), Error> {

@@ -174,7 +174,7 @@ impl Launch {
         self
     }
 
-    /// Lets a host take over children, the allowance and failures of minds.
+    /// Lets a host take over the allowance and failures of minds.
     pub fn host(mut self, host: impl Host) -> Launch {
         self.terms.host = Arc::new(host);
         self
@@ -208,14 +208,8 @@ impl Launch {
         let tree = Tree::start(Supervisor::one_for_one(), Grant::root()).await.map_err(|_| Error::Stopped)?;
         let colony = Arc::new(Colony { terms, tree, mode: watch::Sender::new(mode), decisions, calmer: Notify::new() });
         let closing = crate::run::Closing(colony.clone());
-        let birth = Birth {
-            id: BeeId::queen(),
-            cell: room.name().clone(),
-            input,
-            goal: goal.into(),
-            grant: grant.clone(),
-            body: None,
-        };
+        let birth =
+            Birth { id: BeeId::queen(), cell: room.name().clone(), input, goal: goal.into(), grant: grant.clone() };
         let queen = known.map_or_else(|| colony.bear(Arc::new(birth), None), Ok)?;
         Worker { colony, bee: queen.clone(), room, mind, seats: seats(&grant), grant, parent: None }
             .start(None)

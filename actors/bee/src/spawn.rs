@@ -10,7 +10,7 @@ use crate::actor::{Worker, seats};
 use crate::cell::Room;
 use crate::ctx::Deed;
 use crate::mind::AnyMind;
-use crate::{Ask, BeeId, Birth, Error, Event, Finish, Mind, Outcome, Pending, Refusal, lock};
+use crate::{Ask, BeeId, Birth, Error, Event, Finish, Mind, Pending, Refusal, lock};
 
 /// A child that is yet to start. By default it has its parent's keys and mind.
 ///
@@ -26,7 +26,6 @@ pub struct Spawn {
     ask: Ask,
     bee_type: Option<String>,
     mind: Option<Arc<dyn AnyMind>>,
-    body: Option<String>,
 }
 
 /// Runs children in parallel, as many at a time as their parent's fan-out allows, and gives their results in order.
@@ -42,7 +41,7 @@ impl Spawn {
         input: Result<Value, String>,
         goal: String,
     ) -> Spawn {
-        Spawn { deed, id, room, input, goal, ask: Ask::default(), bee_type: None, mind: None, body: None }
+        Spawn { deed, id, room, input, goal, ask: Ask::default(), bee_type: None, mind: None }
     }
 
     /// Gives it the keys of a [bee type](crate::Skep::bee_types), unless [`keys`](Self::keys) are given too.
@@ -69,14 +68,8 @@ impl Spawn {
         self
     }
 
-    /// Asks the [host](crate::Host::spawn) for another kind of body, by a name that the host knows.
-    pub fn body(mut self, body: impl Into<String>) -> Spawn {
-        self.body = Some(body.into());
-        self
-    }
-
     async fn run(self) -> Result<Finish, Error> {
-        let Spawn { deed, id, room, input, goal, mut ask, bee_type, mind, body } = self;
+        let Spawn { deed, id, room, input, goal, mut ask, bee_type, mind } = self;
         let parent = &deed.worker;
         let (colony, terms) = (&parent.colony, &parent.colony.terms);
         let known = parent.bee.child(&id);
@@ -95,8 +88,7 @@ impl Spawn {
                 }
                 let grant = Arc::new(parent.grant.narrow(&ask)?);
                 let input = input.map_err(Error::Input)?;
-                let birth =
-                    Birth { id, cell: room.name().clone(), input, goal: goal.into(), grant: grant.clone(), body };
+                let birth = Birth { id, cell: room.name().clone(), input, goal: goal.into(), grant: grant.clone() };
                 (Arc::new(birth), grant)
             }
         };
@@ -113,31 +105,15 @@ impl Spawn {
                     return Err(Refusal::TooMany { held: 0 }.into());
                 }
                 let seat = parent.seats.clone().acquire_owned().await.map_err(|_| Error::Stopped)?;
-                let mut ancestors = colony.goals_above(&parent.bee);
-                ancestors.push(parent.bee.life().goal.clone());
-                let offered = Birth { grant: grant.clone(), ..Birth::clone(&birth) };
-                let hosted = terms.host.spawn(&offered, &ancestors);
-                if let (None, Some(body)) = (&hosted, &birth.body) {
-                    return Err(Error::NoSuchBody(body.clone()));
-                }
                 let child = match known {
                     Some(child) => child,
                     None => colony
                         .bear(birth.clone(), Some(&parent.bee))
                         .inspect(|_| colony.emit(&parent.bee, Event::Spawn(&birth)))?,
                 };
-                if let Some(hosted) = hosted {
-                    colony.sync().await?;
-                    colony.running().await?;
-                    match hosted.await {
-                        Ok(Finish { outcome, summary }) => colony.end(&child, outcome, summary)?,
-                        Err(error) => colony.end(&child, Outcome::Failed, error.to_string())?,
-                    }
-                } else {
-                    let (bee, mind) = (child.clone(), mind.unwrap_or_else(|| parent.mind.clone()));
-                    let (colony, parent) = (colony.clone(), Some(parent.clone()));
-                    Worker { colony, bee, room, mind, seats: seats(&grant), grant, parent }.start(Some(seat)).await?;
-                }
+                let (bee, mind) = (child.clone(), mind.unwrap_or_else(|| parent.mind.clone()));
+                let (colony, parent) = (colony.clone(), Some(parent.clone()));
+                Worker { colony, bee, room, mind, seats: seats(&grant), grant, parent }.start(Some(seat)).await?;
                 child
             }
         };

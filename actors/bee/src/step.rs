@@ -130,7 +130,7 @@ impl Worker {
                 let last = life.log.last().map_or("", |note| &note.text);
                 return Err(format!("Its mind gave {BAD_REPLIES} bad replies in a row. The last: {last}"));
             }
-            if life.steps - life.woke_at >= terms.max_steps {
+            if life.steps_left(terms.max_steps) == 0 {
                 return Err(format!("It used up its {} steps.", terms.max_steps));
             }
         }
@@ -152,7 +152,8 @@ impl Worker {
             (visit.show(), visit.cards(&self.grant), self.colony.goals_above(&self.bee));
         let life = self.bee.life();
         let (cell, goal) = (self.room.name().clone(), life.goal.clone());
-        let view = View { cell, content, ancestors, goal, children: life.results.clone(), log: life.log.clone() };
+        let (children, steps_left) = (life.results.clone(), life.steps_left(self.colony.terms.max_steps));
+        let view = View { cell, content, ancestors, goal, children, log: life.log.clone(), steps_left };
         let (bee, renderer) = (self.bee.birth.id.clone(), self.colony.terms.renderer.clone());
         (Turn { bee, step: life.steps, grant: self.grant.clone(), view, actions, renderer }, life.heard)
     }
@@ -169,12 +170,11 @@ impl Worker {
             host.allow(&turn).await.map_err(|limit| Some((Outcome::Blocked, limit)))?;
             colony.emit(bee, Event::View(&turn));
             match self.mind.ask(&turn).await {
-                Ok(Decision { args, usage, .. }) if !nests_within(&args, NESTING) => Ok((
-                    usage,
-                    Fact::Misspoke { why: format!("The arguments nest more than {NESTING} levels deep."), usage },
-                )),
-                Ok(decision) => Ok((decision.usage, Fact::Decided { decision: Arc::new(decision), heard })),
-                Err(MindError::BadReply { why, usage }) => Ok((usage, Fact::Misspoke { why, usage })),
+                Ok(Decision { args, usage, .. }) if !nests_within(&args, NESTING) => {
+                    Ok(Fact::Misspoke { why: format!("The arguments nest more than {NESTING} levels deep."), usage })
+                }
+                Ok(decision) => Ok(Fact::Decided { decision: Arc::new(decision), heard }),
+                Err(MindError::BadReply { why, usage }) => Ok(Fact::Misspoke { why, usage }),
                 Err(MindError::Failed(error)) => Err(match host.mind_failed(&turn.bee, &error).await {
                     Recovery::Fail => Some((Outcome::Failed, format!("Its mind failed: {error}"))),
                     Recovery::Retry => None,
@@ -185,20 +185,15 @@ impl Worker {
                 }),
             }
         };
-        let (usage, fact) = match self.unless_cut(|mode| !matches!(mode, Mode::Running), heard, asking).await {
-            Ok(Ok(answer)) => answer,
+        let fact = match self.unless_cut(|mode| !matches!(mode, Mode::Running), heard, asking).await {
+            Ok(Ok(fact)) => fact,
             Ok(Err(Some((outcome, summary)))) => return self.end(outcome, summary).map(|()| None),
             Ok(Err(None)) | Err(_) => return Ok(None),
         };
         colony.record(bee, fact)?;
         std::mem::forget(reserved);
         colony.sync().await?;
-        let (intent, total) = {
-            let life = bee.life();
-            (life.intent.clone(), life.usage)
-        };
-        // A host that does not answer must not hold up an estop. The next total makes good what it missed.
-        let _ = self.unless_cut(is_halted, u32::MAX, host.spent(&bee.birth.id, usage, total)).await;
+        let intent = bee.life().intent.clone();
         intent.iter().for_each(|intent| colony.emit(bee, Event::Action(&intent.decision)));
         Ok(intent)
     }
@@ -230,14 +225,14 @@ impl Worker {
                 Err(Cut::Paused) => return Ok(()),
             }
         };
-        let Effects { state, mut notes, result } = effects;
+        let Effects { state, mut notes, result, renews } = effects;
         match done {
             Err(why) => notes.push(Note::error(format!("{}: {why}", quote(&decision)))),
             Ok(()) if notes.is_empty() && result.is_none() => notes.push(Note::observed(quote(&decision) + ": done")),
             Ok(()) => {}
         }
         self.colony.abandon_children(bee, step)?;
-        self.colony.record(bee, Fact::Acted { state: state.map(Arc::new), notes, result })
+        self.colony.record(bee, Fact::Acted { state: state.map(Arc::new), notes, result, renews })
     }
 }
 

@@ -11,8 +11,8 @@
 //! | `dispatch`, `dispatch_all` | anywhere | |
 //!
 //! No path or link leads out of the root, and no write out of the bee's [writable roots](crate::Grant::writable): each
-//! is resolved beneath an open folder, so there is no moment between a check and a use. A command is held only by its
-//! [`Confine`].
+//! is resolved beneath an open folder, so there is no moment between a check and a use. Nothing in a `.git` is
+//! written, since that would be a way to run a command. A command is held only by its [`Confine`].
 
 mod command;
 mod root;

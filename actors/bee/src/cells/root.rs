@@ -76,6 +76,11 @@ impl Root {
     /// The open folder beneath which `grant` may write `given`, and the path from there.
     fn writable(&self, given: &str, grant: &Grant) -> Result<(Dir, PathBuf), Fault> {
         let path = self.relative(given)?;
+        // The nearest part that exists says where its links lead.
+        let real = path.ancestors().find_map(|part| self.dir.canonicalize(part).ok()).unwrap_or_default();
+        if path.iter().chain(&real).any(|name| name.eq_ignore_ascii_case(".git")) {
+            return Err(format!("you may not write {given}: git runs what is in `.git`").into());
+        }
         let roots = grant.writable().unwrap_or(std::slice::from_ref(&self.path));
         if roots.iter().any(|root| root.is_absolute() && self.path.starts_with(root)) {
             return Ok((self.dir.try_clone()?, path));

@@ -1,8 +1,8 @@
 //! A journal in one file: a header, then a line of JSON for each record.
 //!
 //! A record goes to the kernel as it is appended, so the death of the process loses none. Bees that wait for a sync at
-//! the same time share one. What a loss of power leaves of the unsynced tail, a line with no end or a run of zeros, is
-//! cut off at the next opening; any other damage is an error, and the file is left as it is.
+//! the same time share one. A last line with no end is cut off at the next opening. Any other damage is an error, and
+//! the file is left as it is: even a run of zeros, which a loss of power can leave, may hide records that were acted on.
 
 use std::fs::{File, TryLockError};
 use std::io::{self, ErrorKind, Read, Write};
@@ -78,24 +78,26 @@ fn take(path: &Path) -> io::Result<File> {
     Ok(file)
 }
 
-/// The lines before a torn tail. JSON has no zero byte, so one marks a block that never reached the disk.
+/// All but a last line with no end. A header that never reached the disk may read as zeros.
 fn whole(bytes: &[u8]) -> io::Result<&[u8]> {
     let written = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
-    let torn_header = HEADER.starts_with(written) && bytes.len() <= HEADER.len();
-    if !written.starts_with(HEADER) && !torn_header {
+    if bytes.len() <= HEADER.len() && written != HEADER && HEADER.starts_with(written) {
+        return Ok(&[]);
+    }
+    if !bytes.starts_with(HEADER) {
         return Err(io::Error::new(
             ErrorKind::InvalidData,
             "it is no journal that this version reads; name another file",
         ));
     }
-    Ok(&written[..written.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1)])
+    Ok(&bytes[..bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1)])
 }
 
 fn parse(bytes: &[u8]) -> io::Result<Vec<Record>> {
     let lines = whole(bytes)?.split_inclusive(|&byte| byte == b'\n').zip(1..).skip(1);
     let record = |(line, number): (&[u8], u64)| {
         serde_json::from_slice(line).map_err(|error| {
-            let why = format!("line {number} is damaged ({error}); delete it and all after it to go on from there");
+            let why = format!("line {number} is damaged ({error}); restore the file, or delete that line and all after it to do their steps again");
             io::Error::new(ErrorKind::InvalidData, why)
         })
     };

@@ -69,12 +69,15 @@ pub enum Fact {
     Decided { decision: Arc<Decision>, heard: u32 },
     /// Its mind gave a bad reply.
     Misspoke { why: String, usage: Usage },
-    /// The action of its last decision is over. `state` is the new one, if it changed.
+    /// The action of its last decision is over. `state` is the new one, if it changed; `renews` restarts its count
+    /// of steps.
     Acted {
         #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
         state: Option<Arc<Value>>,
         notes: Vec<Note>,
         result: Option<Finish>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        renews: bool,
     },
     /// It was sent mail.
     Mailed { id: Option<String>, lane: Lane, text: String },

@@ -248,3 +248,15 @@ async fn an_estop_kills_a_command_and_what_it_started() {
     started.estop().await.unwrap();
     assert_eq!(soon(fifo.read(&mut [0])).await.unwrap(), 0, "the pipe ends when its last writer is dead");
 }
+
+#[tokio::test]
+async fn nothing_in_a_git_folder_is_written_by_any_name() {
+    let site = Site::with(&[(".git/config", "[core]")]);
+    symlink(".git", site.root.join("folder")).unwrap();
+    symlink(".git/config", site.root.join("file")).unwrap();
+    let create = |path| Decision::new("create", json!({ "path": path, "content": "x" }));
+    let edit = Decision::new("edit", json!({ "old": "core", "new": "x" }));
+    let plan = [create(".git/new"), create("sub/.GIT"), create("folder/hooks/new"), open("file"), edit];
+    assert_errors(&site.run(plan).await, &["git runs"; 4]);
+    assert_eq!((site.read(".git/config"), fs::read_dir(site.root.join(".git")).unwrap().count()), ("[core]".into(), 1));
+}

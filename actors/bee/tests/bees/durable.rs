@@ -130,7 +130,7 @@ async fn a_torn_tail_is_cut_off_wherever_it_tears() {
     let comb = launch().await.unwrap();
     let bytes = std::fs::read(&path).unwrap();
     for cut in (0..bytes.len()).step_by(37).chain([5, bytes.len() - 1]) {
-        let hole: &[u8] = if cut % 2 == 0 && cut > 20 { b"\0\0\0\0the rest}\n" } else { b"" };
+        let hole: &[u8] = if cut % 2 == 0 && cut > 20 { b"\0\0\0\0" } else { b"" };
         std::fs::write(&path, [&bytes[..cut], hole].concat()).unwrap();
         assert_eq!(soon(launch()).await.unwrap(), comb, "cut at {cut}");
         assert_eq!(std::fs::read(&path).unwrap(), bytes);
@@ -170,5 +170,20 @@ async fn a_damaged_or_foreign_file_is_an_error_and_is_left_as_it_is() {
         let error = FileJournal::open(&path).and_then(|journal| journal.read()).unwrap_err().to_string();
         assert!(error.contains(why), "{error}");
         assert_eq!(std::fs::read_to_string(&path).unwrap(), text);
+    }
+}
+
+#[tokio::test]
+async fn a_zero_anywhere_before_the_last_newline_is_an_error_and_drops_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("journal");
+    Script::of("top", [add(1)]).run("top").journal(FileJournal::open(&path).unwrap()).await.unwrap();
+    let whole = std::fs::read(&path).unwrap();
+    for at in (0..whole.len() - 1).filter(|&at| at % 29 == 0 || whole[at] == b'\n') {
+        let mut damaged = whole.clone();
+        damaged[at] = 0;
+        std::fs::write(&path, &damaged).unwrap();
+        let error = FileJournal::open(&path).and_then(|journal| journal.read()).unwrap_err();
+        assert_eq!((error.kind(), std::fs::read(&path).unwrap()), (ErrorKind::InvalidData, damaged), "at {at}");
     }
 }

@@ -95,3 +95,14 @@ async fn a_state_that_cannot_be_stored_is_a_note_and_the_old_one_stays() {
     assert_errors(&queen, &["its state cannot be stored"]);
     assert_eq!(queen.state, 0.5);
 }
+
+#[tokio::test]
+async fn an_action_can_renew_a_bees_steps_but_not_the_trees_decisions() {
+    let cell = tally().does(Action::new("rest", "", async |(), ctx| {
+        ctx.renew_steps();
+        Ok(())
+    }));
+    let mind = |turn: &Turn| if turn.view.steps_left == 1 { act("rest") } else { add(turn.step) };
+    let comb = Skep::new(mind).run("top").inside(&cell, 0).max_steps(3).max_decisions(10).await.unwrap();
+    assert_eq!(comb.result.summary, "The run used up its 10 decisions.");
+}

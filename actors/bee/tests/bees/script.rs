@@ -69,7 +69,6 @@ struct Task {
     goal: String,
     keys: Option<Vec<String>>,
     r#as: Option<String>,
-    body: Option<String>,
 }
 
 /// A number. Anyone can `add` and `dispatch`; `reset` needs `write`.
@@ -86,7 +85,7 @@ pub(crate) fn tally() -> Cell<i64> {
             if let Some(bee_type) = task.r#as {
                 child = child.bee_type(bee_type);
             }
-            Ok(if let Some(body) = task.body { child.body(body) } else { child })
+            Ok(child)
         })
 }
 
