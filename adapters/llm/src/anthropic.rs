@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::reply::{Reply, count, list};
-use crate::{Endpoint, Form, Question, Usage, choice};
+use crate::{Endpoint, Form, Question, Usage, schema};
 
 pub(crate) const VERSION: &str = "2023-06-01";
 
@@ -30,9 +30,8 @@ pub(crate) fn body(endpoint: &Endpoint, question: &Question, system: &str, form:
             body["tool_choice"] = json!({ "type": "auto", "disable_parallel_tool_use": true });
         }
         Form::Schema => {
-            let mut schema = choice::schema(question.actions);
-            simplify(&mut schema);
-            body["output_config"]["format"] = json!({ "type": "json_schema", "schema": schema });
+            body["output_config"]["format"] =
+                json!({ "type": "json_schema", "schema": schema::plain(question.actions) });
         }
         Form::Text => {}
     }
@@ -40,28 +39,6 @@ pub(crate) fn body(endpoint: &Endpoint, question: &Question, system: &str, form:
         body["output_config"]["effort"] = json!(effort);
     }
     body
-}
-
-/// Its grammar refuses bounds, most formats and open objects, and takes only a few fields that may be null.
-fn simplify(schema: &mut Value) {
-    let Some(keywords) = schema.as_object_mut() else { return };
-    keywords
-        .retain(|key, _| ["type", "enum", "description", "items", "properties", "required", "anyOf"].contains(&&**key));
-    for (key, value) in keywords.iter_mut() {
-        match (&**key, value) {
-            ("type", Value::Array(types)) if types.len() > 1 => types.retain(|kind| kind != "null"),
-            ("items", items) => simplify(items),
-            ("anyOf", Value::Array(alternatives)) => alternatives.iter_mut().for_each(simplify),
-            ("properties", Value::Object(fields)) => fields.values_mut().for_each(simplify),
-            _ => {}
-        }
-    }
-    if let [only] = list(&schema["type"]) {
-        schema["type"] = only.clone();
-    }
-    if schema["type"] == "object" {
-        schema["additionalProperties"] = json!(false);
-    }
 }
 
 pub(crate) fn read(body: &Value) -> Option<Reply> {
@@ -79,21 +56,4 @@ pub(crate) fn read(body: &Value) -> Option<Reply> {
             output: count(&usage["output_tokens"]),
         },
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_schema_loses_what_the_grammar_refuses_and_keeps_fields_of_any_name() {
-        let page = json!({ "type": ["integer", "null"], "format": "uint", "minimum": 0 });
-        let mut schema = json!({ "anyOf": [{ "type": "object", "properties": { "minimum": page } }] });
-        simplify(&mut schema);
-        let properties = json!({ "minimum": { "type": "integer" } });
-        assert_eq!(
-            schema,
-            json!({ "anyOf": [{ "type": "object", "properties": properties, "additionalProperties": false }] })
-        );
-    }
 }

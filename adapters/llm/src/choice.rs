@@ -1,9 +1,6 @@
-//! A decision as JSON, `{"action": name, <argument>: value}`: the schema that demands one, and finding one in a text.
+//! A decision as JSON, `{"action": name, <argument>: value}`: finding one in a text.
 
-use serde_json::{Deserializer, Map, Value, json};
-
-use crate::Action;
-use crate::reply::list;
+use serde_json::{Deserializer, Map, Value};
 
 /// How many opening braces of a text are tried, since each try may read to its end.
 const TRIES: usize = 64;
@@ -51,26 +48,10 @@ pub(crate) fn from_call(name: &Value, arguments: Value) -> Result<Choice, &'stat
     Ok(Choice { action, args })
 }
 
-/// One alternative for each action, so that a grammar made from it ties the arguments to the action.
-pub(crate) fn schema(actions: &[Action]) -> Value {
-    let alternative = |action: &Action| {
-        let mut properties =
-            Map::from_iter([("action".to_owned(), json!({ "type": "string", "enum": [action.name] }))]);
-        properties.extend(
-            action.schema["properties"]
-                .as_object()
-                .into_iter()
-                .flatten()
-                .map(|(name, field)| (name.clone(), field.clone())),
-        );
-        let required = [&[json!("action")], list(&action.schema["required"])].concat();
-        json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
-    };
-    json!({ "anyOf": actions.iter().map(alternative).collect::<Vec<_>>() })
-}
-
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]

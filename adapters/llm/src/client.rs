@@ -5,6 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use crate::http::Http;
 use crate::reply::Reply;
 use crate::retry::Miss;
+use crate::schema::WRAPPER;
 use crate::{Answer, Api, Endpoint, Error, Form, Question, Usage, anthropic, openai};
 
 /// The tokens in which a local model must show that it can call a tool. One that cannot may chat until its context is full.
@@ -73,18 +74,21 @@ impl Client {
                 r#"Reply with one JSON object and nothing else: {"action": "<name>", "<argument>": <value>}."#
             }
         };
-        let system = format!("{}\n\n{how}", question.system);
-        match self.endpoint.api {
+        let mut system = format!("{}\n\n{how}", question.system);
+        if form == Form::Schema && openai::is_strict(&self.endpoint) {
+            system += &format!(r#" Make it the value of "{WRAPPER}", with null for an argument that you leave out."#);
+        }
+        let (body, read): (_, fn(&_) -> _) = match self.endpoint.api {
             Api::OpenAi => {
                 let tokens = self.endpoint.max_tokens.min(if self.is_on_trial(habits) { TRIAL } else { u32::MAX });
                 let limit = openai::LIMITS.get(habits.limit).map(|&name| (name, tokens));
-                let body = openai::body(&self.endpoint, question, &system, form, limit);
-                self.http.post(&body, openai::read).await
+                (openai::body(&self.endpoint, question, &system, form, limit), openai::read)
             }
-            Api::Anthropic => {
-                self.http.post(&anthropic::body(&self.endpoint, question, &system, form), anthropic::read).await
-            }
-        }
+            Api::Anthropic => (anthropic::body(&self.endpoint, question, &system, form), anthropic::read),
+        };
+        let body = body.to_string();
+        let sent = body.len();
+        Ok(self.http.post(body, read).await?.metered(sent))
     }
 
     /// A server that needs no key is taken for a local one, where a schema serves as well as tools do.

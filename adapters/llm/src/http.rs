@@ -67,8 +67,8 @@ impl Http {
     }
 
     /// Gives what `read` makes of the reply's JSON.
-    pub(crate) async fn post<T>(&self, body: &Value, read: fn(&Value) -> Option<T>) -> Result<T, Miss> {
-        let response = self.client.post(self.url.clone()).body(body.to_string()).send().await;
+    pub(crate) async fn post<T>(&self, body: String, read: fn(&Value) -> Option<T>) -> Result<T, Miss> {
+        let response = self.client.post(self.url.clone()).body(body).send().await;
         let response = response.map_err(|error| self.lost(&error))?;
         let (status, headers) = (response.status(), response.headers().clone());
         let bytes = self.whole(response).await?;

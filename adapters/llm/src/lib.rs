@@ -13,6 +13,7 @@ mod http;
 mod openai;
 mod reply;
 mod retry;
+mod schema;
 
 use std::time::Duration;
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::reply::{Reply, count, list};
-use crate::{Endpoint, Form, Question, Usage, choice};
+use crate::{Api, Endpoint, Form, Question, Usage, schema};
 
 /// The names of the limit on a reply, the current one first. Some servers refuse one, and some the other.
 pub(crate) const LIMITS: [&str; 2] = ["max_completion_tokens", "max_tokens"];
@@ -12,6 +12,11 @@ pub(crate) const LIMITS: [&str; 2] = ["max_completion_tokens", "max_tokens"];
 pub(crate) fn url(base: &str) -> String {
     let has_path = base.split_once("://").is_some_and(|(_, rest)| rest.contains('/'));
     format!("{base}{}/chat/completions", if has_path { "" } else { "/v1" })
+}
+
+/// A server that needs a key may be OpenAI or stand before it. A local one gets the shorter form, for its small model.
+pub(crate) fn is_strict(endpoint: &Endpoint) -> bool {
+    endpoint.api == Api::OpenAi && endpoint.key.is_some()
 }
 
 pub(crate) fn body(
@@ -36,7 +41,10 @@ pub(crate) fn body(
             body["tools"] = tools.collect();
         }
         Form::Schema => {
-            let schema = json!({ "name": "decision", "schema": choice::schema(question.actions) });
+            let schema = match is_strict(endpoint) {
+                true => json!({ "name": "decision", "strict": true, "schema": schema::strict(question.actions) }),
+                false => json!({ "name": "decision", "schema": schema::full(question.actions) }),
+            };
             body["response_format"] = json!({ "type": "json_schema", "json_schema": schema });
         }
         Form::Text => {}

@@ -13,6 +13,15 @@ pub(crate) struct Reply {
 }
 
 impl Reply {
+    /// A server that reports no usage would escape every budget, so it is charged a token for each four bytes.
+    pub(crate) fn metered(mut self, sent: usize) -> Self {
+        if self.usage == Usage::default() {
+            let received = self.text.len() + self.call.as_ref().map_or(0, |(_, arguments)| arguments.to_string().len());
+            [self.usage.input, self.usage.output] = [sent, received].map(|bytes| bytes.div_ceil(4) as u64);
+        }
+        self
+    }
+
     pub(crate) fn answer(self) -> Answer {
         let Self { text, call, cut_off, usage } = self;
         let (choice, said) = match call {

@@ -55,7 +55,8 @@ impl Miss {
 
     /// Whether the server turned the request down over one of these. llama.cpp does so with a 500.
     pub(crate) fn objects_to(&self, words: &[&str]) -> bool {
-        let message = self.message.to_lowercase();
+        // The message begins with the server's address, which may have any word in it.
+        let message = self.message.split_once(' ').unwrap_or_default().1.to_lowercase();
         matches!(self.status, Some(400 | 404 | 422 | 500 | 501)) && words.iter().any(|word| message.contains(word))
     }
 }
@@ -83,6 +84,13 @@ mod tests {
         ] {
             assert_eq!(miss(429, name, value).pause(0, 0.0), Some(Duration::from_millis(millis)), "{value}");
         }
+    }
+
+    #[test]
+    fn a_word_in_the_servers_address_is_no_objection() {
+        let miss =
+            Miss { status: Some(500), message: "https://tools.test answered 500: grammar".into(), ..Miss::default() };
+        assert!(!miss.objects_to(&["tool"]) && miss.objects_to(&["grammar"]));
     }
 
     #[test]

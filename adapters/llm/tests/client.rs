@@ -176,3 +176,27 @@ async fn dropping_the_future_hangs_up() {
     }
     assert!(tokio::task::spawn_blocking(move || model.wait_aborted(1, PATIENCE)).await.unwrap());
 }
+
+#[tokio::test]
+async fn a_reply_with_no_usage_is_charged_by_its_size() {
+    let text = "x".repeat(400);
+    let body =
+        json!({ "choices": [{ "message": { "content": text } }], "content": [{ "type": "text", "text": text }] });
+    for api in APIS {
+        let usage = once(endpoint(api, &replying([Reply::raw(200, &[], body.clone())]))).await.unwrap().usage;
+        assert!(usage.input > 50 && usage.output == 100, "{usage:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_server_with_a_key_gets_a_strict_schema_and_may_wrap_its_decision_or_not() {
+    let model = replying([Reply::say(r#"{"decision": {"action": "open", "path": "a"}}"#), as_text()]);
+    let keyed = Endpoint { form: Form::Schema, ..endpoint(Api::OpenAi, &model) };
+    for (at, (endpoint, is_strict)) in
+        [(keyed.clone(), true), (keyed.clone(), true), (Endpoint { key: None, ..keyed }, false)].into_iter().enumerate()
+    {
+        assert_opens(once(endpoint).await);
+        let format = &model.requests()[at].body["response_format"]["json_schema"];
+        assert_eq!((format["strict"] == true, format["schema"]["anyOf"].is_null()), (is_strict, is_strict));
+    }
+}
