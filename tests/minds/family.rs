@@ -97,7 +97,8 @@ fn restless(settings: &str, flags: &[&str]) -> (Model, Rig) {
 fn a_bee_is_blocked_after_its_steps() {
     let (model, rig) = restless("max_steps = 4", &[]);
     assert_eq!(result(&rig, "drone"), (Outcome::Blocked, "It used up its 4 steps.".into()));
-    assert_eq!(views(&model, "drone").len(), 4);
+    let warned = views(&model, "drone").into_iter().map(|view| view.contains("Make your last resolve"));
+    assert_eq!(Vec::from_iter(warned), [false, false, true, true]);
 }
 
 #[test]

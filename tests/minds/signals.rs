@@ -97,3 +97,17 @@ fn park_and_estop_need_no_model_and_resuming_goes_on_from_the_journal() {
     let views = views(&model, "bee");
     assert_eq!(views[1..], [views[1].as_str(); 3]);
 }
+
+#[test]
+fn a_bee_with_no_goal_has_its_steps_afresh_for_each_mail() {
+    let answer = |text| Reply::tool("mail_send", json!({ "to": "operator", "text": text }));
+    let model = playing([("bee", vec![answer("one"), wait(), answer("two"), wait(), resolve("served")])]);
+    let rig = rig(&model);
+    rig.configure("keeper.toml", "max_steps = 2");
+    rig.spawn("openai", "bee", &[]);
+    for (asked, text) in [(2, "first"), (4, "second"), (5, "third")] {
+        rig.ok(&["mail", "send", "bee", text]);
+        apiary_rig::eventually("its steps", || (model.requests().len() == asked).then_some(()));
+    }
+    succeeds(&rig, "bee", "served");
+}

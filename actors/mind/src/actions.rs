@@ -5,10 +5,11 @@ use std::sync::Arc;
 use apiary_bee::{Action, Bee, Cell, Ctx, NoteKind, State};
 use apiary_harness::mind::Setup;
 use apiary_protocol::Action as _;
-use apiary_protocol::actions::{MailRead, Resolve, Spawn, Tool};
+use apiary_protocol::actions::{Bearings, MailRead, Resolve, Spawn, Tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::sync::watch;
 
 use crate::Node;
 use crate::view::cut;
@@ -26,14 +27,26 @@ pub(crate) fn is_waiting(bee: &Bee) -> bool {
 }
 
 /// `tools` are those that the node lists for this session, so its keys open them all.
-pub(crate) fn add<S: State, I>(cell: Cell<S, I>, setup: &Setup, tools: Vec<Tool>, node: &Arc<dyn Node>) -> Cell<S, I> {
+pub(crate) fn add<S: State, I>(
+    cell: Cell<S, I>,
+    setup: &Setup,
+    tools: Vec<Tool>,
+    node: &Arc<dyn Node>,
+    bearings: watch::Receiver<Bearings>,
+) -> Cell<S, I> {
     let tools = tools.into_iter().filter(|tool| ![MailRead::NAME, Resolve::NAME].contains(&&*tool.name));
     let tools = tools.map(|tool| match &*tool.name {
         Spawn::NAME => spawn(tool, setup.runtime.clone(), node.clone()),
         _ => forwarded(tool, node.clone()),
     });
     let about = "End your turn until mail or an answer comes, or all your children have their results.";
-    let wait = Action::new(WAIT, about, async |(), ctx| ctx.done(WAITED));
+    let wait = Action::new(WAIT, about, move |(), ctx| {
+        // With no goal it has no end to work towards, so its steps are counted for each time that mail wakes it.
+        if bearings.borrow().goal.is_none() {
+            ctx.renew_steps();
+        }
+        std::future::ready(ctx.done(WAITED))
+    });
     // The node does a write once for each operation id.
     tools.chain(skill(setup)).chain([wait]).map(Action::repeatable).fold(cell, Cell::does)
 }

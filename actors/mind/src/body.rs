@@ -11,7 +11,7 @@ use apiary_bee::cells::{Place, Workspace};
 use apiary_bee::llm::{Api, Endpoint, Form, LlmMind};
 use apiary_bee::{Bee, Cell, FileJournal, Finish, Grant, Lane, Mail as Letter, Run, Skep};
 use apiary_harness::Event;
-use apiary_harness::mind::Setup;
+use apiary_harness::mind::{Setup, prompt};
 use apiary_protocol::actions::{Bearings, MailConfirm, MailRead, Resolve, Scope, Tools};
 use apiary_protocol::{Mail, keys};
 use serde_json::json;
@@ -52,7 +52,7 @@ impl Body {
             None => self.open().await?,
         };
         self.run = Some(run.clone());
-        if let Some((id, _)) = prompts.borrow().first().filter(|(_, text)| news::is_park(text)) {
+        if let Some((id, _)) = prompts.borrow().first().filter(|(_, text)| prompt::is_park(text)) {
             tell(Event::Received(*id));
             tell(Event::Said(view::park_note(&run.queen())));
             return Ok(());
@@ -142,12 +142,13 @@ impl Body {
         let path = setup.dir.join("journal.jsonl");
         let journal = FileJournal::open(&path)?;
         let known = Bee::from_records(FileJournal::peek(&path)?)?;
-        let seen = self.bearings.subscribe();
+        let (seen, bearings_now) = (self.bearings.subscribe(), self.bearings.subscribe());
         let skep = Skep::new(mind).renderer(move |view, actions| view::render(view, actions, &seen.borrow()));
         let launch = skep.run(known.map_or_else(|| goal(&bearings).into(), |bee| bee.goal));
         let launch = match bearings.keys.iter().any(|key| key == keys::READ) {
-            true => launch.inside(&actions::add(workspace(setup)?, setup, tools, node), ".".into()),
-            false => launch.inside(&actions::add(Cell::new("empty", |()| String::new()), setup, tools, node), ()),
+            true => launch.inside(&actions::add(workspace(setup)?, setup, tools, node, bearings_now), ".".into()),
+            false => launch
+                .inside(&actions::add(Cell::new("empty", |()| String::new()), setup, tools, node, bearings_now), ()),
         };
         let launch = launch.keys(bearings.keys).max_steps(bearings.max_steps).journal(journal).host(self.gate.clone());
         Ok(launch.on_event(transcript::observer()).parked().start().await?)

@@ -3,6 +3,8 @@
 //! There is no protocol to translate. The program reads a [`Setup`] from the file that is its argument, takes
 //! [`Command`]s and prints [`Event`]s, one JSON value a line. It ignores a steer that comes between turns.
 
+pub mod prompt;
+
 use std::path::PathBuf;
 
 use apiary_config::System;
