@@ -6,11 +6,9 @@ use apiary_protocol::{Outcome, State};
 
 use super::*;
 
-for_every_harness!(
-    a_usage_limit_is_not_a_crash,
-    a_service_that_keeps_failing_gives_a_failed_result_with_its_error,
-    a_prompt_whose_request_is_refused_outlives_a_restart,
-);
+for_every_harness!(a_usage_limit_is_not_a_crash, a_prompt_whose_request_is_refused_outlives_a_restart,);
+// The others wait between their tries for up to a minute.
+for_every_harness!([claude codex opencode] a_service_that_keeps_failing_gives_a_failed_result_with_its_error);
 
 fn a_usage_limit_is_not_a_crash(harness: &str) {
     let (limited, reset) = (Arc::new(AtomicBool::new(true)), apiary_protocol::now() / 1000 + 7200);

@@ -87,6 +87,8 @@ pub(super) fn plan(intent: &Intent, draft: &mut Draft) -> Result<(), PlanError> 
     // Otherwise the transcript is written on a timer, and a killed program loses its end.
     draft.set("CLAUDE_CODE_EAGER_FLUSH", "1");
     draft.set("DISABLE_AUTOUPDATER", "1");
+    // The person's settings may enable plugins, which it would then install.
+    draft.set("CLAUDE_CODE_PLUGIN_CACHE_DIR", "/dev/null");
     draft.set("CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT", &(MCP_CALL_SECONDS * 1000).to_string());
     for name in ["MCP_TIMEOUT", "MCP_CONNECT_TIMEOUT_MS"] {
         draft.set(name, &(MCP_START_SECONDS * 1000).to_string());
@@ -104,8 +106,6 @@ pub(super) fn share_login(intent: &Intent, draft: &mut Draft) -> Result<(), Plan
     // A renewal would replace a link, so the login is named by its folder.
     draft.set(LOGIN_FOLDER, unicode(&folder)?);
     draft.share(&settings, &["settings.json"], &home)?;
-    // The settings may enable plugins, which it would then install.
-    draft.set("CLAUDE_CODE_PLUGIN_CACHE_DIR", "/dev/null");
 
     let file = folder.join(".credentials.json");
     draft.reach.read.push(file.clone());

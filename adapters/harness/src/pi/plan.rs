@@ -62,6 +62,8 @@ fn share_login(intent: &Intent, dir: &Path, draft: &mut Draft) -> Result<(), Pla
     draft.set(HOME, unicode(&home)?);
     draft.share(&theirs, &["auth.json", "models.json", "settings.json", "bin"], &home)?;
     draft.let_write(theirs.join("auth.json"));
+    // A key may be in `models.json` alone. Pi would then make an empty login through the link, where it may not write.
+    draft.prelude += &format!("[ -e \"${HOME}/auth.json\" ] || rm \"${HOME}/auth.json\"\n");
     if intent.sandboxed {
         let script = draft.script(dir.join("lock.mjs"), include_str!("extension/lock.mjs"))?;
         draft.set("NODE_OPTIONS", &format!("--import={script}"));

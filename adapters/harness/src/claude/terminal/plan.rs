@@ -79,7 +79,8 @@ pub(super) fn plan(intent: &Intent, draft: &mut Draft) -> Result<(PathBuf, PathB
     }
     // Only at first, since it then keeps the person's answers there.
     if (intent.shares_login() || !intent.uses_own_login()) && !intent.opened {
-        draft.file(dir.join("home/.claude.json"), json!({ "hasCompletedOnboarding": true }).to_string())?;
+        let state = json!({ "hasCompletedOnboarding": true, "hasSeenAutoDefaultNudge": true });
+        draft.file(dir.join("home/.claude.json"), state.to_string())?;
     }
     for (flag, value) in
         [("--model", intent.chosen_model()), ("--effort", intent.effort), ("--resume", intent.conversation)]

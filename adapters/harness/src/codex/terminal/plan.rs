@@ -101,8 +101,12 @@ pub(super) fn plan(intent: &Intent, draft: &mut Draft) -> Result<(), PlanError> 
     if !theirs.iter().any(|argument| argument.is_one_of(&["-C", "--cd"])) {
         draft.option("--cd", unicode(intent.cwd)?);
     }
-    if let Some(thread) = intent.conversation {
-        draft.args(["resume", thread]);
+    // A new thread takes its sandbox from the window's settings, and only a resumed one from the server's.
+    let is_new = !matches!(intent.terminal.and_then(|args| SYNTAX.command(args)), Some("resume" | "fork"));
+    match intent.conversation {
+        Some(thread) => draft.args(["resume", thread]),
+        None if intent.sandboxed && is_new => draft.option("--config", "sandbox_mode=danger-full-access"),
+        None => {}
     }
     draft.argv.extend(theirs.iter().flat_map(|argument| argument.words).cloned());
 
