@@ -79,16 +79,16 @@ fn go_on(Context { client, out, .. }: &mut Context) -> Ending {
 }
 
 pub(super) fn approve(ApproveArgs { id, always }: ApproveArgs, cx: &mut Context) -> Ending {
-    cx.show(&Approve { id, always }, |style, need| settled(style, "Approved", &need))
+    cx.show(&Approve { id, hive: cx.hive.clone(), always }, |style, need| settled(style, "Approved", &need))
 }
 
 pub(super) fn reject(RejectArgs { id, why }: RejectArgs, cx: &mut Context) -> Ending {
     let why = why.map(Text::read).transpose()?;
-    cx.show(&Reject { id, why }, |style, need| settled(style, "Rejected", &need))
+    cx.show(&Reject { id, hive: cx.hive.clone(), why }, |style, need| settled(style, "Rejected", &need))
 }
 
 pub(super) fn answer(AnswerArgs { id, text }: AnswerArgs, cx: &mut Context) -> Ending {
-    cx.show(&Answer { id, text: text.read()? }, |style, need| settled(style, "Answered", &need))
+    cx.show(&Answer { id, hive: cx.hive.clone(), text: text.read()? }, |style, need| settled(style, "Answered", &need))
 }
 
 pub(super) fn question(QuestionArgs { text }: QuestionArgs, cx: &mut Context) -> Ending {

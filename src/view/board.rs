@@ -3,7 +3,7 @@
 use apiary_protocol::board::{self, Decision, Item, Plan};
 use serde_json::Value;
 
-use super::{Cell, KEEPER, Style, Table, Tone, text, time};
+use super::{Cell, Style, Table, Tone, text, time};
 
 fn state(item: &Item) -> String {
     item.resolution.as_ref().map_or_else(|| item.state.clone(), |why| format!("{} ({why})", item.state))
@@ -17,7 +17,7 @@ pub(crate) fn standing(style: Style, item: Item) -> String {
 
 pub(crate) fn list(style: Style, items: Vec<Item>) -> String {
     if items.is_empty() {
-        return format!("No such items. `{} board add <type> <title>` adds one.\n", *KEEPER);
+        return "No such items.\n".into();
     }
     let mut table = Table::new(["ID", "STATE", "OWNER", "PARENT", "WAITS FOR", "TITLE"]);
     for item in items {
@@ -55,8 +55,9 @@ pub(crate) fn cell(style: Style, cell: board::Cell) -> String {
     let mut table = Table::bare();
     let mut row = |label: &str, value: Cell| table.row([Cell::new(Tone::Faint, format!("  {label}")), value]);
     for (name, declared) in &cell.declared {
+        let currency = declared.strip_prefix("money in").and_then(|rest| rest.split(',').next()).unwrap_or_default();
         let unset = || Cell::new(Tone::Faint, format!("unset ({declared})"));
-        row(name, item.fields.get(name).map_or_else(unset, |value| plain(value).into()));
+        row(name, item.fields.get(name).map_or_else(unset, |value| format!("{}{currency}", plain(value)).into()));
     }
     cell.estimates.iter().for_each(|(name, value)| row(name, plain(value).into()));
     for (label, ids) in [("waits for", &item.blocked_by), ("after", &cell.after), ("members", &cell.members)] {

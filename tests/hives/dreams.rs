@@ -1,7 +1,7 @@
 //! A dream rehearses a process, and nothing real is touched.
 
 use apiary_protocol::board::Dreamt;
-use apiary_rig::Rig;
+use apiary_rig::{Rig, eventually};
 
 use crate::{InHive, has, rig, shop};
 
@@ -61,4 +61,16 @@ fn anyone_can_try_the_cafe_with_no_hive_and_no_account() {
     assert!(entered(&dreamt, "paid") && dreamt.elapsed_ms > 7 * 86_400_000, "{dreamt:?}");
     assert_eq!(std::fs::read_dir(&rig.work).unwrap().count(), 0);
     assert!(rig.sessions().is_empty());
+}
+
+#[test]
+fn a_dream_ends_with_the_command_that_asked_for_it() {
+    let rig = shop::with_tool("#!/bin/sh\nexec sleep 600\n");
+    (0..6).for_each(|_| drop(shop::drafted(&rig)));
+    let mut dreamer = rig.command(&["dream"]).spawn().unwrap();
+    eventually("a tool", || rig.sessions().pop());
+    dreamer.kill().and_then(|()| dreamer.wait()).unwrap();
+    eventually("the dream's end", || {
+        (rig.sessions().is_empty() && rig.actor("/hives").children.len() == 1).then_some(())
+    });
 }

@@ -153,3 +153,13 @@ fn a_need_that_is_not_met_blocks_falls_back_or_degrades() {
     let (rig, id) = with(json!({ "on_unmet": "degrade", "degraded_state": "trouble" }));
     rig.reaches(&id, "trouble");
 }
+
+#[test]
+fn a_run_that_goes_on_after_its_move_is_ended() {
+    let model = drafting();
+    let rig = hive(&model, "bindings.'*'.run = 'work/cheap'", |_| {});
+    rig.reaches(&rig.add("order", &[]), "approval");
+    let run = rig.wait(&runs(&rig)[0].name, apiary_protocol::State::Exited);
+    assert_eq!(run.result.unwrap().summary, "It moved its item to approval.");
+    assert!(model.requests().len() < 100, "it ran on to its limit of steps");
+}

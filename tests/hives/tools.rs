@@ -169,3 +169,52 @@ fn the_emergency_stop_holds_the_board_and_its_timers_and_leaves_a_snapshot() {
     rig.ok(&["board", "import", snapshot.to_str().unwrap()]);
     assert_eq!(rig.items(), held);
 }
+
+#[test]
+fn a_declared_secret_reaches_the_tool_and_never_the_board() {
+    let mut rig = shop::with_tool("#!/bin/sh\necho \"$SHOP_KEY\" | tee sent\n");
+    let send = serde_json::json!({ "type": "script", "unix_path": "bin/send", "secrets": ["SHOP_KEY"] });
+    rig.write("skills/shop-portal/agent-skill.json", &serde_json::json!({ "commands": { "send": send } }).to_string());
+    rig.ok(&["skills", "update"]);
+    rig.commit();
+    rig.env.insert("SHOP_KEY".into(), "first-account".into());
+    has(rig.ok(&["confirm"]), "with SHOP_KEY");
+    rig.env.insert("SHOP_KEY".into(), "another-account".into());
+    assert!(!rig.output(&["playbook", "refute", "--runtime", "none"]).status.success());
+
+    let told = history(&rig, &shop::approved(&rig), "sent");
+    assert_eq!(rig.lines("sent", 1), ["first-account"]);
+    assert!(told.contains("$SHOP_KEY") && !(told + &rig.ok(&["events"])).contains("first-account"));
+}
+
+#[test]
+fn nothing_runs_a_tool_twice_for_one_entry() {
+    let (rig, mut playbook) = (rig(), shop::playbook());
+    playbook["workflows"]["order"]["transitions"][3]["guards"] = serde_json::json!(["description"]);
+    shop::open(&rig, &playbook, shop::SEND);
+    let id = shop::approved(&rig);
+    rig.need(NeedKind::Stalled, &id);
+    has(rig.fails(3, &["board", "dispatch", &id]), "has run");
+    rig.fails(3, &["session", "restart", &rig.sessions()[0].name]);
+    assert_eq!(rig.lines("sent", 1).len(), 1);
+}
+
+#[test]
+fn what_one_tool_began_does_not_count_for_the_one_that_takes_its_place() {
+    let rig = shop::with_tool(WAITS);
+    let id = shop::approved(&rig);
+    rig.lines("sent", 1);
+    let mut playbook = shop::playbook();
+    playbook["tools"] = serde_json::json!({ "strict": { "skill": "shop-portal", "command": "strict" } });
+    playbook["roles"]["portal"]["tool"] = "strict".into();
+    rig.write("Playbook.json", &playbook.to_string());
+    rig.write(
+        "skills/shop-portal/bin/strict",
+        "#!/bin/sh\nuntil [ -e go ]; do sleep 0.02; done\necho strict; exit 1\n",
+    );
+    rig.ok(&["skills", "update"]);
+    rig.commit();
+    has(rig.ok(&["confirm"]), "enters sending anew");
+    rig.write("go", "");
+    has(history(&rig, &id, "trouble"), "strict");
+}

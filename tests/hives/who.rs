@@ -30,7 +30,8 @@ fn no_session_leaves_a_persons_state_approves_or_posts_an_event() {
     let wish = rig.add("wish", &[]);
     let worker = rig.shell("worker", &[]);
     worker.fails(3, &format!("keeper board move {wish} granted"));
-    worker.ok("keeper board add wish 'One more'");
+    worker.ok(&format!("keeper board add wish 'One more' && keeper board note {wish} Seen"));
+    worker.fails(3, &format!("keeper board set {wish} --title Mine"));
     rig.shell("scout", &["--as", "scout"]).fails(3, "keeper board add wish 'One more'");
     rig.shell("stranger", &["--cwd", "/"]).fails(3, "keeper board list --hive shop");
     assert_eq!(queen.json::<Item>(&format!("board move {wish} granted")).state, "granted");
@@ -71,4 +72,58 @@ fn each_item_that_comes_to_a_person_notifies_once() {
     let second = shop::drafted(&rig);
     let items: Vec<_> = told(2).iter().map(|id| id.split('.').next().unwrap().to_owned()).collect();
     assert_eq!(items, [first, second]);
+}
+
+#[test]
+fn an_items_id_means_the_item_of_the_hive_that_is_named_or_around() {
+    let rig = shop::plain();
+    let id = rig.add("order", &[]);
+    let other = rig.scratch().join("other");
+    std::fs::create_dir(&other).unwrap();
+    std::fs::write(other.join("Playbook.json"), shop::playbook().to_string()).unwrap();
+    assert!(rig.command(&["hive", "init"]).current_dir(&other).output().unwrap().status.success());
+    rig.ok(&["--hive", "other", "board", "add", "order", "Theirs"]);
+    rig.ok(&["--hive", "other", "board", "move", &id, "approval"]);
+
+    rig.fails(1, &["approve", &id]);
+    rig.fails(1, &["--hive", "shop", "reject", &rig.inbox()[0].id, "no"]);
+    has(rig.ok(&["--hive", "other", "answer", "#1", "dorpped"]), "order-1 stays in approval");
+    has(rig.ok(&["answer", &rig.inbox()[0].id, "dropped"]), "order-1 is now in dropped");
+    assert_eq!(rig.cell(&id).item.state, "draft");
+}
+
+#[test]
+fn a_session_that_adds_an_item_sets_no_field_that_a_guard_reads() {
+    let (rig, mut playbook) = (crate::rig(), shop::playbook());
+    let small = serde_json::json!([{ "guard": "field", "name": "amount", "lte": 100 }]);
+    playbook["workflows"]["order"]["transitions"][0]["guards"] = small;
+    shop::open(&rig, &playbook, shop::SEND);
+    has(rig.shell("worker", &[]).fails(3, "keeper board add order Mine --field amount=1"), "amount");
+}
+
+#[test]
+fn a_link_in_the_hives_directory_leads_the_node_nowhere() {
+    let rig = shop::plain();
+    rig.add("wish", &[]);
+    let (outside, secret) = (rig.scratch().join("outside"), rig.scratch().join("outside/secret"));
+    std::fs::create_dir(&outside).unwrap();
+    std::fs::write(&secret, "hush").unwrap();
+    let link = |to: &std::path::Path, name: &str| {
+        let path = rig.work.join(name);
+        let _ = std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir_all(&path));
+        std::os::unix::fs::symlink(to, path).unwrap();
+    };
+    rig.ok(&["board", "export"]);
+    link(&secret, "board/log.jsonl");
+    rig.ok(&["board", "export"]);
+    link(&outside, "board/items");
+    rig.fails(1, &["board", "export"]);
+    link(&outside, "board");
+    rig.fails(1, &["board", "export"]);
+    link(&secret, "Playbook.json");
+    has(rig.fails(3, &["playbook", "refute"]), "link");
+    assert_eq!(
+        (std::fs::read_dir(outside).unwrap().count(), std::fs::read_to_string(secret).unwrap()),
+        (1, "hush".into())
+    );
 }

@@ -41,6 +41,10 @@ pub enum Actor {
         entry: u64,
         model: Provenance,
     },
+    /// A session that may add items and notes, as a run may.
+    Author {
+        name: String,
+    },
     Reader {
         name: String,
     },
@@ -51,7 +55,7 @@ impl Actor {
     pub fn name(&self) -> &str {
         match self {
             Actor::Human { name } | Actor::Orchestrator { name, .. } => name,
-            Actor::Run { name, .. } | Actor::Reader { name } => name,
+            Actor::Run { name, .. } | Actor::Author { name } | Actor::Reader { name } => name,
             Actor::Kernel => "kernel",
         }
     }
@@ -109,6 +113,7 @@ pub enum Command {
     ToolEnded {
         item: String,
         entry: u64,
+        role: String,
         passed: bool,
         reason: Option<String>,
         output: String,
@@ -125,6 +130,8 @@ pub enum Command {
         tokens: u64,
         outage: bool,
         goal_revision: Option<u64>,
+        /// When a queen was shown her items. What others have done since, she has not judged.
+        shown_at: Millis,
     },
     /// The role runs on less than it needs, so the item's next exit goes to its `degraded_state`.
     Degrade {

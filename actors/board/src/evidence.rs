@@ -30,7 +30,9 @@ impl Producer {
         match actor {
             Actor::Human { .. } => Producer::Human,
             Actor::Run { model, .. } | Actor::Orchestrator { model: Some(model), .. } => Producer::Run(model.clone()),
-            Actor::Orchestrator { model: None, .. } | Actor::Reader { .. } | Actor::Kernel => Producer::Unknown,
+            Actor::Orchestrator { model: None, .. } | Actor::Author { .. } | Actor::Reader { .. } | Actor::Kernel => {
+                Producer::Unknown
+            }
         }
     }
 }

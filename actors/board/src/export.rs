@@ -15,12 +15,13 @@ use sha2::{Digest, Sha256};
 use crate::brief::{section, tick};
 use crate::guards::plain;
 use crate::record::No;
-use crate::{Actor, Board, Operation};
+use crate::{Actor, Board, Fact, Operation};
 
 /// The folder of an export that has a file for each item.
 pub const ITEMS: &str = "items";
 const LOG: &str = "log.jsonl";
-const MANIFEST: &str = "MANIFEST";
+/// It is written last, and says what the other files hold.
+pub const MANIFEST: &str = "MANIFEST";
 const HEADER: &str = "apiary-board 1";
 const RESTORE: &str = "restore the file from version control, or export again";
 
@@ -206,6 +207,11 @@ fn read_log(text: &str) -> Result<Vec<Operation>, Error> {
         let op: Operation = serde_json::from_str(entry.op.get()).map_err(|error| {
             flaw(&format!("this operation is unknown ({error})")).hint("a newer keeper wrote it: upgrade")
         })?;
+        // An id names a file in the next export.
+        let is_plain = |id: &str| id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte));
+        if op.facts.iter().any(|fact| matches!(fact, Fact::Item(id, _) | Fact::Kernel(id, _) if !is_plain(id))) {
+            return Err(flaw("this operation is about something that cannot be an item's id"));
+        }
         if op.seq == seq { Ok(op) } else { Err(flaw(&format!("operation {seq} should come here, and not {}", op.seq))) }
     };
     (1..).zip(lines(text)).map(read).collect()

@@ -34,6 +34,6 @@ pub use board::Board;
 pub use brief::brief;
 pub use command::{Actor, Answer, Command, Done, Provenance, Stamp};
 pub use evidence::{Producer, Trial};
-pub use export::{ITEMS, import};
+pub use export::{ITEMS, MANIFEST, import};
 pub use log::{Change, Class, Fact, Operation};
 pub use queues::Work;

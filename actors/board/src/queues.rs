@@ -90,6 +90,10 @@ impl Board {
     pub fn work_on(&self, id: &str) -> Result<Work, Error> {
         let n = self.find(id)?;
         match self.get(n).owner(&self.rules) {
+            Some(_) if self.get(n).tool_has_ended() => {
+                Err(Error::refused(format!("the tool has run for {} in {}", self.id(n), self.get(n).state))
+                    .hint("it runs again only when the item enters that state anew"))
+            }
             Some((role, _)) => Ok(self.work_for(n, role)),
             None => Err(Error::refused(format!("{} is in {}, which no one owns", self.id(n), self.get(n).state))),
         }
@@ -98,6 +102,15 @@ impl Board {
     /// `None` if it has ended, or never was.
     pub fn entry(&self, id: &str) -> Option<u64> {
         self.find(id).ok().map(|n| self.get(n)).filter(|record| !record.ended).map(|record| record.entry)
+    }
+
+    /// Whether the item is still in that entry, and the role still owns it or helps with it.
+    pub fn wants(&self, id: &str, entry: u64, role: &str) -> bool {
+        let record = self.find(id).ok().map(|n| self.get(n)).filter(|record| !record.ended && record.entry == entry);
+        record.is_some_and(|record| {
+            let mut helpers = record.place(&self.rules).into_iter().flat_map(|place| &place.state.helpers);
+            record.owner(&self.rules).is_some_and(|(owner, _)| owner == role) || helpers.any(|one| one.role == role)
+        })
     }
 
     /// Who ended that entry. `None` while it lasts.

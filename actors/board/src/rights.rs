@@ -33,6 +33,8 @@ impl Board {
         match actor {
             Actor::Human { .. } | Actor::Orchestrator { .. } | Actor::Kernel => Ok(None),
             Actor::Reader { name } => Err(Error::refused(format!("{name} may read this board, but not change it"))),
+            Actor::Author { name } => Err(Error::refused(format!("{name} may add items and notes, and no more"))
+                .hint("a session that is started with the key `queen` may do all that the queen does")),
             Actor::Run { item, entry, .. } => {
                 let n = self.find(item)?;
                 if self.get(n).entry == *entry {
@@ -124,7 +126,7 @@ impl Board {
 
 /// `drafting` is whether the item is in its initial state.
 pub(crate) fn may_write(actor: &Actor, name: &str, field: &Field, drafting: bool) -> Result<(), Error> {
-    let is_run = matches!(actor, Actor::Run { .. });
+    let is_run = matches!(actor, Actor::Run { .. } | Actor::Author { .. });
     match field.writer {
         Writer::Kernel => Err(Error::refused(format!("only the kernel writes the field {name}"))),
         Writer::Drafter if drafting => Ok(()),

@@ -219,13 +219,23 @@ impl Hive {
     fn end(&mut self, run: &Actor, items: &[&str], outcome: Outcome, summary: &str) -> Done {
         let items = items.iter().map(|id| (id.to_string(), self.board.entry(id).unwrap())).collect();
         let (result, goal_revision) = (Some(Finish { outcome, summary: summary.into() }), self.board.goal_to_plan());
-        let ended = Command::RunEnded { run: run.clone(), items, result, tokens: 70, outage: false, goal_revision };
+        let ended = Command::RunEnded {
+            run: run.clone(),
+            items,
+            result,
+            tokens: 70,
+            outage: false,
+            goal_revision,
+            shown_at: u64::MAX,
+        };
         self.submit(&Actor::Kernel, ended).unwrap()
     }
 
     fn tool(&mut self, id: &str, passed: bool, reason: Option<&str>) -> Done {
-        let (item, entry, reason) = (id.into(), self.board.entry(id).unwrap(), reason.map(String::from));
-        self.submit(&Actor::Kernel, Command::ToolEnded { item, entry, passed, reason, output: "said".into() }).unwrap()
+        let (item, entry, reason) = (id.to_owned(), self.board.entry(id).unwrap(), reason.map(String::from));
+        let role = self.board.item(&item).ok().and_then(|item| item.owner).unwrap_or_default();
+        self.submit(&Actor::Kernel, Command::ToolEnded { item, entry, role, passed, reason, output: "said".into() })
+            .unwrap()
     }
 
     fn tick(&mut self, later: Millis) -> Option<Operation> {

@@ -123,12 +123,13 @@ impl Txn<'_> {
                 self.tick(zone);
                 Ok(None)
             }
-            Command::ToolEnded { item, entry, passed, reason, output } => {
-                Ok(self.tool_ended(item, *entry, *passed, reason.as_deref(), output))
+            Command::ToolEnded { item, entry, role, passed, reason, output } => {
+                let n = self.current(item, *entry).filter(|_| self.board.wants(item, *entry, role));
+                Ok(n.and_then(|n| self.tool_ended(n, *passed, reason.as_deref(), output)))
             }
             Command::Conclude { run: _ } => Ok(self.conclude()),
-            Command::RunEnded { run: _, items, result, tokens, outage, goal_revision } => {
-                Ok(self.run_ended(items, result.as_ref(), *tokens, *outage, *goal_revision))
+            Command::RunEnded { run: _, items, result, tokens, outage, goal_revision, shown_at } => {
+                Ok(self.run_ended(items, result.as_ref(), *tokens, *outage, (*goal_revision, *shown_at)))
             }
             Command::Degrade { item, entry, role } => self.degrade(item, *entry, role),
         }

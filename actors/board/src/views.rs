@@ -62,7 +62,8 @@ impl Board {
 
     /// Those recorded as such, and the accepted items of a type named `decision`, oldest first.
     pub fn decisions(&self) -> Vec<Decision> {
-        let accepted = self.ledger.all().filter_map(|n| {
+        let has_such = self.rules.types.values().any(|kind| kind.bare == "decision");
+        let accepted = self.ledger.all().take_while(|_| has_such).filter_map(|n| {
             let record = self.get(n);
             let is_one =
                 record.kind.rsplit('.').next() == Some("decision") && *record.state == *Judgement::Accepted.word();

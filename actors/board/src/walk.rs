@@ -181,7 +181,15 @@ impl Walker {
                 );
                 Some((
                     Actor::Kernel,
-                    Command::RunEnded { run, items, result, tokens: 0, outage: false, goal_revision: None },
+                    Command::RunEnded {
+                        run,
+                        items,
+                        result,
+                        tokens: 0,
+                        outage: false,
+                        goal_revision: None,
+                        shown_at: Millis::MAX,
+                    },
                 ))
             }
             _ => None,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use apiary_board::{Actor, Provenance};
+use apiary_protocol::Millis;
 use apiary_session::Entry;
 use serde::{Deserialize, Serialize};
 
@@ -10,10 +11,27 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Task {
-    Run { item: String, entry: u64, role: String, model: Provenance },
-    Queen { items: Vec<(String, u64)>, goal: Option<u64>, model: Provenance },
-    Tool { item: String, entry: u64, role: String },
-    Refuter,
+    Run {
+        item: String,
+        entry: u64,
+        role: String,
+        model: Provenance,
+    },
+    Queen {
+        items: Vec<(String, u64)>,
+        goal: Option<u64>,
+        shown_at: Millis,
+        model: Provenance,
+    },
+    Tool {
+        item: String,
+        entry: u64,
+        role: String,
+    },
+    /// With the revision of the item that it reads, if the draft is one.
+    Refuter {
+        revision: Option<u64>,
+    },
 }
 
 impl Task {
@@ -27,7 +45,7 @@ impl Task {
         match self.clone() {
             Self::Run { item, entry, role, model } => Actor::Run { name, role, item, entry, model },
             Self::Queen { model, .. } => Actor::Orchestrator { name, model: Some(model) },
-            Self::Tool { .. } | Self::Refuter => Actor::Reader { name },
+            Self::Tool { .. } | Self::Refuter { .. } => Actor::Reader { name },
         }
     }
 
@@ -35,7 +53,7 @@ impl Task {
     pub fn place(&self) -> Option<(&str, u64, &str)> {
         match self {
             Self::Run { item, entry, role, .. } | Self::Tool { item, entry, role } => Some((item, *entry, role)),
-            Self::Queen { .. } | Self::Refuter => None,
+            Self::Queen { .. } | Self::Refuter { .. } => None,
         }
     }
 
@@ -50,7 +68,7 @@ impl Task {
         match self {
             Self::Run { role, .. } | Self::Tool { role, .. } => role,
             Self::Queen { .. } => "queen",
-            Self::Refuter => "refuter",
+            Self::Refuter { .. } => "refuter",
         }
     }
 }

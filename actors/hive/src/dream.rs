@@ -12,9 +12,11 @@ use apiary_board::walk::Walker;
 use apiary_board::{Actor, Board, Command};
 use apiary_playbook::RoleKind;
 use apiary_protocol::board::Dreamt;
-use apiary_protocol::{Error, Id, Millis, State};
+use apiary_protocol::{Error, Id, Millis, Session, State};
 use jiff::tz::TimeZone;
+use tokio::sync::oneshot;
 
+use crate::bee::Bee;
 use crate::hive::Keeping;
 use crate::ledger::Pen;
 use crate::{Hive, Hives, Start, Starts, Vars, Version, lock};
@@ -24,6 +26,8 @@ const STEPS: usize = 5000;
 const AGENTS: usize = 50;
 /// How far the clock moves with each step, so that a timer of no length cannot hold it still.
 const STEP: Millis = 1000;
+
+type Caller = oneshot::Sender<Result<Dreamt, Error>>;
 
 pub struct Rehearsal {
     pub path: PathBuf,
@@ -64,7 +68,17 @@ impl Dreaming {
 }
 
 impl Hives {
+    /// If the caller stops waiting, the dream ends too, with all its bees.
     pub async fn dream(&self, rehearsal: Rehearsal) -> Result<Dreamt, Error> {
+        let (hives, (mut caller, report)) = (self.clone(), oneshot::channel());
+        tokio::spawn(async move {
+            let dreamt = hives.rehearse(rehearsal, &mut caller).await;
+            caller.send(dreamt)
+        });
+        report.await.map_err(Error::failed)?
+    }
+
+    async fn rehearse(&self, rehearsal: Rehearsal, caller: &mut Caller) -> Result<Dreamt, Error> {
         let Rehearsal { path, version, board, vars, seed, span, agents } = rehearsal;
         let began = apiary_protocol::now();
         let board = board.map_or_else(|| Pen::first_board(&version, began).map(|(board, _)| board), Ok)?;
@@ -79,7 +93,7 @@ impl Hives {
         self.yard.vault.set(record.id, Some(vars));
         let hive = self.start(Hive::new(self.yard.clone(), Keeping::Dreamt(dreaming), record, version)).await?;
         let mut dream = Dream { hive: &hive, walker: Arc::new(Mutex::new(walker)), seed, remarks: BTreeSet::new() };
-        let dreamt = dream.run(began, span).await;
+        let dreamt = dream.run(began, span, caller).await;
         let dismissed = hive.dismiss_bees().await;
         hive.sweep().await;
         self.end(&hive).await;
@@ -95,11 +109,11 @@ struct Dream<'a> {
 }
 
 impl Dream<'_> {
-    async fn run(&mut self, began: Millis, span: Millis) -> Result<Dreamt, Error> {
+    async fn run(&mut self, began: Millis, span: Millis, caller: &mut Caller) -> Result<Dreamt, Error> {
         let (hive, end) = (self.hive, began.saturating_add(span));
         let clock = &hive.dream().ok_or_else(|| Error::failed("this hive is no dream"))?.clock;
         let mut steps = 0..STEPS;
-        while hive.now() <= end {
+        while hive.now() <= end && !caller.is_closed() {
             if steps.next().is_none() {
                 self.remarks.insert(format!("the dream was ended after {STEPS} steps"));
                 break;
@@ -109,19 +123,11 @@ impl Dream<'_> {
             }
             let retry = hive.round().await?;
             // Each is waited for, so that the order of events does not depend on how long it took.
-            let bees = hive.sessions();
+            let bees = lock(&hive.bees).clone();
             for bee in &bees {
-                bee.until(|view| {
-                    !matches!(view.stored().state, State::Starting | State::Running | State::Working | State::Idle)
-                })
-                .await;
-                if !bee.view().stored().state.is_final() {
-                    return Err(Error::failed(format!(
-                        "the dream cannot go on: {} is {}",
-                        bee.spec.name,
-                        bee.view().stored().state
-                    ))
-                    .hint("see `keeper status`"));
+                tokio::select! {
+                    ended = self.see_through(bee) => ended?,
+                    () = caller.closed() => break,
                 }
             }
             if !bees.is_empty() || self.play_tools().await? || self.walk().await? {
@@ -143,6 +149,25 @@ impl Dream<'_> {
         Ok(Dreamt { seed: self.seed, elapsed_ms: hive.now().min(end) - began, remarks, ..report })
     }
 
+    /// Waits for a bee's end. What a tool said of its first failure goes into the report.
+    async fn see_through(&mut self, bee: &Bee) -> Result<(), Error> {
+        let is_busy = |state| matches!(state, State::Starting | State::Running | State::Working | State::Idle);
+        bee.session.until(|view| !is_busy(view.stored().state)).await;
+        let Session { state, exit_code, reason, .. } = bee.session.view().stored().clone();
+        if !state.is_final() {
+            let why = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
+            return Err(Error::failed(format!("the dream cannot go on, since {} is {state}{why}", bee.name())));
+        }
+        let head = format!("The tool {} failed", bee.task.role());
+        if bee.session.spec.is_tool() && exit_code != Some(0) && !self.remarks.iter().any(|one| one.starts_with(&head))
+        {
+            let said = Some(self.hive.output_of(bee)).filter(|said| !said.trim().is_empty()).or(reason);
+            let said: String = said.unwrap_or_default().lines().next().unwrap_or_default().chars().take(300).collect();
+            self.remarks.insert(format!("{head}, on values that the seed made up: {said}"));
+        }
+        Ok(())
+    }
+
     /// Says whether the walker had anything to do.
     async fn walk(&self) -> Result<bool, Error> {
         let (walker, now) = (self.walker.clone(), self.hive.now());
@@ -162,15 +187,21 @@ impl Dream<'_> {
             version.playbook.roles.get(role).is_some_and(|role| matches!(role.kind, RoleKind::Tool { .. }))
         };
         let troubles: Vec<_> = lock(&self.hive.troubles).extract_if(.., |(role, _), _| is_tool(role)).collect();
-        for ((_, item), trouble) in &troubles {
+        for ((role, item), trouble) in &troubles {
             let cause = trouble.text.lines().next().unwrap_or_default();
             self.remarks.insert(format!("{cause}. It was not run, and its outcome was drawn by the seed"));
-            let (item, entry, seed) = (item.clone(), trouble.entry.unwrap_or_default(), self.seed);
+            let (role, item, entry, seed) = (role.clone(), item.clone(), trouble.entry.unwrap_or_default(), self.seed);
             self.hive
                 .change(None, move |pen| {
                     let passed = fastrand::Rng::with_seed(seed.wrapping_add(pen.board().seq())).u8(..4) > 0;
-                    let ended =
-                        Command::ToolEnded { item, entry, passed, reason: None, output: "Not run: a dream.".into() };
+                    let ended = Command::ToolEnded {
+                        item,
+                        entry,
+                        role,
+                        passed,
+                        reason: None,
+                        output: "Not run: a dream.".into(),
+                    };
                     pen.submit(&Actor::Kernel, ended).map(drop)
                 })
                 .await?;

@@ -261,6 +261,10 @@ impl Hive {
             schedules: Vec::new(),
             warnings: version.warnings.iter().cloned().chain(self.failed.borrow().clone()).collect(),
         };
+        if !self.path.is_dir() {
+            let mend = "put it back, or remove the hive, make one in the new place, and import its board";
+            shown.warnings.push(format!("its directory is gone: {mend}"));
+        }
         if state == HiveState::Failed {
             return Ok(shown);
         }

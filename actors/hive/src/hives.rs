@@ -37,19 +37,20 @@ impl Yard {
     }
 }
 
+#[derive(Clone)]
 pub struct Hives {
     pub(crate) yard: Arc<Yard>,
     tree: Tree,
     /// Dreams too.
-    all: Mutex<Vec<Arc<Hive>>>,
+    all: Arc<Mutex<Vec<Arc<Hive>>>>,
     /// Held while one is made or removed.
-    shape: tokio::sync::Mutex<()>,
+    shape: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Hives {
     pub fn new(site: Arc<Site>, tree: Tree, vault: File, host: impl Host + 'static) -> Self {
         let yard = Arc::new(Yard { site, host: Box::new(host), vault: Vault::open(vault) });
-        Self { yard, tree, all: Mutex::default(), shape: Default::default() }
+        Self { yard, tree, all: Arc::default(), shape: Default::default() }
     }
 
     /// Starts the stored hives. Their sessions must have been restored. Each reads its board once the node serves.

@@ -94,6 +94,21 @@ impl Hive {
         self.read(move |board| hive.waiting(board).values().map(|waiting| hive.need(board, waiting)).collect()).await
     }
 
+    /// The ids of the entries that a person may mean: by an entry's own id or, if `by_item`, by its item's.
+    pub async fn meant(self: &Arc<Self>, typed: &str, by_item: bool) -> Result<Vec<String>, Error> {
+        let ids: Vec<_> = self.needs().await?.into_iter().map(|need| need.id).collect();
+        if ids.is_empty() {
+            return Ok(ids);
+        }
+        let typed = typed.to_owned();
+        self.read(move |board| {
+            let item = board.item(&typed).ok().filter(|_| by_item).map(|item| item.id);
+            let is_meant = |id: &String| *id == typed || id.rsplit_once('.').map(|(of, _)| of) == item.as_deref();
+            Ok(ids.into_iter().filter(is_meant).collect())
+        })
+        .await
+    }
+
     /// Logs each new entry, which sends its notification. What was there at the node's start has had one.
     pub(crate) async fn announce(self: &Arc<Self>, desk: &mut Desk) -> Result<(), Error> {
         if self.dream().is_some() {
@@ -119,17 +134,17 @@ impl Hive {
         write.await
     }
 
-    /// Settles the entry with this id, which may also be the id of its item alone.
+    /// Settles the entry with this id. The text of the reply says where its item then is.
     pub async fn settle(self: &Arc<Self>, id: String, answer: Answer, op: Option<Op>) -> Result<Need, Error> {
         let hive = self.clone();
         let settled = self.change(op, move |pen| {
             let waiting = hive.waiting(pen.board()).into_values();
             let needs = waiting.map(|waiting| Ok((hive.need(pen.board(), &waiting)?, waiting)));
-            let (need, waiting) = (needs.collect::<Result<Vec<_>, Error>>()?.into_iter())
-                .find(|(need, _)| is_meant(need, &id))
-                .ok_or_else(|| {
-                    Error::failed(format!("{id} has changed, or no longer waits")).hint("see `keeper inbox`")
-                })?;
+            let (need, waiting) =
+                (needs.collect::<Result<Vec<_>, Error>>()?.into_iter()).find(|(need, _)| need.id == id).ok_or_else(
+                    || Error::failed(format!("{id} has changed, or no longer waits")).hint("see `keeper inbox`"),
+                )?;
+            let before = waiting.item().map(|item| (item.to_owned(), pen.board().entry(item)));
             let command = match (waiting, answer) {
                 (Waiting::Item(work) | Waiting::Stalled(work, _), answer) => {
                     Command::Settle { item: work.item, entry: work.entry, answer }
@@ -146,15 +161,13 @@ impl Hive {
                         .hint(format!("mend what it names, then run `keeper resume {}`", hive.name)));
                 }
             };
-            pen.submit(&person(), command).map(|_| need)
+            pen.submit(&person(), command)?;
+            let Some((id, entry)) = before else { return Ok(need) };
+            let how = if pen.board().entry(&id) == entry { "stays in" } else { "is now in" };
+            Ok(Need { text: format!("{id} {how} {}", pen.board().item(&id)?.state), ..need })
         });
         let need = settled.await?;
         self.try_again();
         Ok(need)
     }
-}
-
-/// Whether a person who types `id` means this entry.
-pub fn is_meant(need: &Need, id: &str) -> bool {
-    need.id == id || need.id.rsplit_once('.').is_some_and(|(item, _)| item == id)
 }

@@ -28,7 +28,6 @@ pub use dream::Rehearsal;
 pub use hive::Hive;
 pub use hives::{HIVES, Hives};
 pub use host::{Host, Pending, Start, Starts};
-pub use inbox::is_meant;
 pub use ledger::Pen;
 pub use proposal::Proposed;
 pub use refute::{Draft, refuters_result};

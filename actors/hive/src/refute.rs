@@ -41,11 +41,13 @@ impl Hive {
                 Error::failed(format!("the refuter gave no verdict: {said}"))
                     .hint(format!("see `keeper session log {name}`"))
             })?;
+        let task = Task::of(&session);
         self.change(op.map(|op| op.part(self.id)), move |pen| {
             let contradicts = if verdict == Judgement::Accepted { Vec::new() } else { named(pen.board(), &summary) };
             let mut found = Refutation { verdict, summary, contradicts, item: None, session: name };
             if let Draft::Item(id) = draft {
-                send_back(pen, &id, &found)?;
+                let is_as_read = task == Some(Task::Refuter { revision: Some(pen.board().item(&id)?.revision) });
+                send_back(pen, &id, &found, is_as_read)?;
                 found.item = Some(pen.board().item(&id)?);
             }
             Ok(found)
@@ -62,9 +64,12 @@ impl Hive {
         let _desk = self.desk.lock().await;
         let hive = self.clone();
         let start = self.read(move |board| {
-            let (name, text) = match draft {
-                Draft::Item(id) => (board.item(&id)?.id, brief(&board.show(&Task::Refuter.actor(""), &id)?)),
-                Draft::File { name, text } => (name, text),
+            let (name, text, revision) = match draft {
+                Draft::Item(id) => {
+                    let cell = board.show(&Actor::Reader { name: String::new() }, &id)?;
+                    (cell.item.id.clone(), brief(&cell), Some(cell.item.revision))
+                }
+                Draft::File { name, text } => (name, text, None),
             };
             let playbook = board.playbook();
             let own = playbook.roles.iter().find(|(_, role)| role.bare == "refuter").map(|(name, _)| &**name);
@@ -74,7 +79,7 @@ impl Hive {
             };
             hive.plan_agent(
                 board,
-                &Task::Refuter,
+                &Task::Refuter { revision },
                 choice,
                 own.as_slice(),
                 prompts::refuter(&name, &text, &board.decisions()),
@@ -96,9 +101,9 @@ fn named(board: &Board, words: &str) -> Vec<Decision> {
     board.decisions().into_iter().filter(is_named).collect()
 }
 
-/// Notes the finding on the item. A contradiction also takes the item's one way back, if its state has one and is not
-/// a person's. Finding none accepts nothing: that is for the state's owner.
-fn send_back(pen: &mut Pen, id: &str, found: &Refutation) -> Result<(), Error> {
+/// Notes the finding on the item. A contradiction also takes the item's one way back, if it is as the refuter read it,
+/// and its state has one and is not a person's. Finding none accepts nothing: that is for the state's owner.
+fn send_back(pen: &mut Pen, id: &str, found: &Refutation, is_as_read: bool) -> Result<(), Error> {
     let quoted = found
         .contradicts
         .iter()
@@ -119,7 +124,7 @@ fn send_back(pen: &mut Pen, id: &str, found: &Refutation) -> Result<(), Error> {
     else {
         return Ok(());
     };
-    let Some(entry) = pen.board().entry(&item.id) else { return Ok(()) };
+    let Some(entry) = pen.board().entry(&item.id).filter(|_| is_as_read) else { return Ok(()) };
     let model = Choice::named("refuter").model;
     let run =
         Actor::Run { name: found.session.clone(), role: item.owner.unwrap_or_default(), item: item.id, entry, model };

@@ -110,6 +110,6 @@ mod tests {
         }
         assert!(is_park(PARK) && news(&reminder(&given), true).is_some() && news(&wrap_up("a", 9), false).is_some());
         let result = Finish { outcome: Outcome::Partial, summary: "half".into() };
-        assert!(reports(&result_mail(&result), &result));
+        assert!(reports(&result_mail(&result), "partial", "half"));
     }
 }

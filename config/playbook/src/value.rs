@@ -191,7 +191,17 @@ fn list(of: &FieldType, given: &Value) -> Result<Value, String> {
                 if numeric && *of != FieldType::Integer && separator == ',' && text.as_bytes().windows(3).any(in_number)
                 {
                     return Err("a comma between digits may part two values or be inside one; \
-                                put a space after each comma that parts them, or use `;`"
+                                put `;` between the values"
+                        .into());
+                }
+                let quotes = ['"', '“', '\''];
+                if text
+                    .split(separator)
+                    .map(str::trim)
+                    .any(|item| item.starts_with(quotes) && !item.trim_start_matches(quotes).contains(['"', '”', '\'']))
+                {
+                    return Err("quotes do not hold a value together here; put `;` between the values, or write \
+                                them like [\"a, b\", \"c\"]"
                         .into());
                 }
                 text.split(separator).map(str::trim).filter(|item| !item.is_empty()).map(Value::from).collect()
@@ -221,9 +231,13 @@ fn date(text: &str) -> Result<Date, String> {
         "november",
         "december",
     ];
-    let unreadable = || format!("`{text}` is not a date with its year in full; write it like 2027-01-31");
+    let unreadable = || format!("`{text}` is not a date alone, with its year in full; write it like 2027-01-31");
     let lower = text.to_lowercase();
-    let parts: Vec<&str> = lower.split(['-', '/', '.', ',', ' ']).filter(|part| !part.is_empty()).collect();
+    // A spreadsheet gives a date with its midnight.
+    let lower =
+        ["t00:00:00z", "t00:00:00", " 00:00:00"].iter().find_map(|end| lower.strip_suffix(end)).unwrap_or(&lower);
+    let mut parts: Vec<&str> = lower.split(['-', '/', '.', ',', ' ']).filter(|part| !part.is_empty()).collect();
+    let weekday = (parts.len() == 4 && parts[0].bytes().all(|b| b.is_ascii_alphabetic())).then(|| parts.remove(0));
     let number = |part: &str| {
         let digits = ["st", "nd", "rd", "th"].iter().find_map(|end| part.strip_suffix(end)).unwrap_or(part);
         digits.parse::<i8>().ok()
@@ -250,7 +264,14 @@ fn date(text: &str) -> Result<Date, String> {
     };
     let year = Some(year).filter(|year| year.len() == 4).and_then(|year| year.parse().ok());
     let (Some(year), Some(month), Some(day)) = (year, month, day) else { return Err(unreadable()) };
-    Date::new(year, month, day).map_err(|_| format!("`{text}` is not a day of the calendar"))
+    let date = Date::new(year, month, day).map_err(|_| format!("`{text}` is not a day of the calendar"))?;
+    let name = date.strftime("%A").to_string();
+    match weekday {
+        Some(typed) if !name.to_lowercase().starts_with(typed) => {
+            Err(format!("`{text}` cannot be: {date} is a {name}"))
+        }
+        _ => Ok(date),
+    }
 }
 
 /// With an offset, `UTC` or a zone's name; or else in the machine's zone.
@@ -268,6 +289,11 @@ fn datetime(text: &str) -> Result<Timestamp, String> {
         Some((local, last)) if ["utc", "gmt", "z"].contains(&last.to_lowercase().as_str()) => (local, TimeZone::UTC),
         Some((local, last)) if last.contains('/') && !last.starts_with(|c: char| c.is_ascii_digit()) => {
             (local, TimeZone::get(last).map_err(|_| format!("there is no time zone `{last}`"))?)
+        }
+        Some((_, last)) if last.len() > 2 && last.starts_with(char::is_alphabetic) => {
+            return Err(format!(
+                "`{last}` is not a time zone that has one meaning; write it like +01:00, UTC or Europe/Berlin"
+            ));
         }
         _ => (text, TimeZone::system()),
     };

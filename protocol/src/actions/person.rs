@@ -6,17 +6,20 @@ super::requests! {
     /// Grants a permission, or says yes to a question.
     pub struct Approve {
         pub id: String,
+        pub hive: Option<String>,
         /// Do not ask again for the like while this program runs.
         pub always: bool,
     }
 
     pub struct Reject {
         pub id: String,
+        pub hive: Option<String>,
         pub why: Option<String>,
     }
 
     pub struct Answer {
         pub id: String,
+        pub hive: Option<String>,
         pub text: String,
     }
 

@@ -6,7 +6,7 @@ use apiary_board::{Actor, Command};
 use apiary_hive::{Hive, Task};
 use apiary_protocol::actions::*;
 use apiary_protocol::board::{self, Cell, Decision, Item};
-use apiary_protocol::{Error, Session, keys};
+use apiary_protocol::{Error, Session};
 use apiary_session::Order;
 
 use super::standing::Standing;
@@ -30,18 +30,6 @@ impl Call<'_> {
         .await
     }
 
-    /// For adding an item or a note. A session that may write the hive's directory may put work on its board too.
-    async fn as_author(&self, hive: Option<&str>) -> Result<Standing, Error> {
-        let mut standing = self.standing(hive).await?;
-        if let (Actor::Reader { name }, Some(caller)) = (&standing.actor, &self.caller)
-            && caller.lineage().all(|above| above.spec.duty.is_none())
-            && caller.spec.grant.opens(&[keys::WRITE])
-        {
-            standing.actor = Actor::Orchestrator { name: name.clone(), model: None };
-        }
-        Ok(standing)
-    }
-
     fn folder(&self, hive: &Hive, named: Option<String>) -> Result<PathBuf, Error> {
         let cwd = &self.origin()?.cwd;
         Ok(named.map_or_else(|| hive.path.join("board"), |named| Path::new(cwd).join(named).components().collect()))
@@ -50,13 +38,13 @@ impl Call<'_> {
 
 impl Handle for BoardAdd {
     async fn handle(self, call: &Call<'_>) -> Result<Item, Error> {
-        call.submit(call.as_author(self.hive.as_deref()).await?, Command::Add(self)).await
+        call.submit(call.standing(self.hive.as_deref()).await?, Command::Add(self)).await
     }
 }
 
 impl Handle for BoardNote {
     async fn handle(self, call: &Call<'_>) -> Result<Item, Error> {
-        let standing = call.as_author(self.hive.as_deref()).await?;
+        let standing = call.standing(self.hive.as_deref()).await?;
         let item = Some(standing.item(self.item)?);
         call.submit(standing, Command::Note(Self { item, ..self })).await
     }
@@ -83,7 +71,7 @@ impl Handle for Verdict {
     async fn handle(self, call: &Call<'_>) -> Result<Option<Item>, Error> {
         check_text("summary", &self.summary)?;
         let standing = call.standing(self.hive.as_deref()).await?;
-        if standing.task == Some(Task::Refuter) {
+        if matches!(standing.task, Some(Task::Refuter { .. })) {
             let result = apiary_hive::refuters_result(self.verdict, &self.summary);
             return call.session()?.order(Order::Resolve(result), call.op.clone()).await.map(|_| None);
         }

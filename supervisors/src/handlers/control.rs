@@ -5,7 +5,7 @@ use std::sync::Arc;
 use apiary_protocol::actions::{
     Done, Resolve, SessionBudget, SessionGoal, SessionRemove, SessionRestart, SessionSend, SessionStop,
 };
-use apiary_protocol::{Error, Finish, Session, What};
+use apiary_protocol::{Error, Finish, Session, State, What};
 use apiary_session::{Entry, Order};
 use apiary_store::Op;
 
@@ -42,6 +42,10 @@ impl Handle for SessionSend {
 /// Gives an order that may start a session that had ended.
 async fn revive(call: &Call<'_>, entry: &Arc<Entry>, order: Order) -> Result<Session, Error> {
     call.may_start()?;
+    if entry.spec.duty.is_some() && !entry.view().wanted && entry.view().stored().state != State::Parked {
+        return Err(Error::refused(format!("{} has done its work for its hive", entry.spec.name))
+            .hint("`keeper board dispatch <item>` starts another"));
+    }
     let no_spawn = call.node.shape.lock().await;
     let starts_it = entry.spec.is_agent() || matches!(order, Order::Restart);
     if starts_it && entry.view().stored().state.is_final() {

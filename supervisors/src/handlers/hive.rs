@@ -1,6 +1,6 @@
 //! Actions on a hive as a whole.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use apiary_hive::{Draft, Proposed, Rehearsal, blocking};
 use apiary_protocol::actions::*;
@@ -105,7 +105,6 @@ impl Handle for HiveQueen {
             let (name, path) = (word.split('/').next().unwrap_or_default(), env.get("PATH").map_or("", String::as_str));
             call.runtimes()?.resolve(name, path).map_err(Error::usage)?;
         }
-        hive.take_variables(env).await?;
         hive.set_queen(self.runtime).await?;
         hive.describe().await
     }
@@ -163,20 +162,28 @@ impl Handle for Dream {
 
 impl Handle for Refute {
     async fn handle(self, call: &Call<'_>) -> Result<Refutation, Error> {
-        let hive = call.hive(self.hive.as_deref()).await?;
-        let cwd = Path::new(&call.origin()?.cwd);
-        let path =
-            self.draft.as_ref().map_or_else(|| hive.path.join(apiary_playbook::PROJECT_FILE), |draft| cwd.join(draft));
-        let draft = match self.draft {
-            Some(id) if !path.is_file() => Draft::Item(id),
-            _ => {
-                let text = apiary_config::profile::read_text(&path).map_err(Error::usage)?;
-                let text =
-                    text.ok_or_else(|| Error::usage(format!("there is no {}", path.display())).hint("name a draft"))?;
-                Draft::File { name: path.file_name().unwrap_or_default().to_string_lossy().into(), text }
-            }
+        let (hive, cwd) = (call.hive(self.hive.as_deref()).await?, Path::new(&call.origin()?.cwd));
+        let draft = match self.draft.clone() {
+            Some(word) => match hive.read(move |board| Ok(board.item(&word).map_err(|_| word))).await? {
+                Ok(item) => Draft::Item(item.id),
+                Err(file) => file_draft(&cwd.join(file), &hive.path)?,
+            },
+            None => file_draft(&hive.path.join(apiary_playbook::PROJECT_FILE), &hive.path)?,
         };
-        hive.take_variables(&call.origin()?.env).await?;
         hive.refute(draft, self.runtime, call.op.clone()).await
     }
+}
+
+/// An agent may have put a link in the hive's directory, to have a secret sent to a model.
+fn file_draft(path: &Path, hive: &Path) -> Result<Draft, Error> {
+    let missing = || Error::usage(format!("{} is neither an item nor a file", path.display())).hint("name a draft");
+    let real = path.canonicalize().map_err(|_| missing())?;
+    let stays_in = path.starts_with(hive) && !path.components().any(|part| part == Component::ParentDir);
+    if stays_in && !real.starts_with(hive) {
+        return Err(
+            Error::refused(format!("{} is a link out of the hive", path.display())).hint("name the file itself")
+        );
+    }
+    let text = apiary_config::profile::read_text(&real).map_err(Error::usage)?.ok_or_else(missing)?;
+    Ok(Draft::File { name: path.file_name().unwrap_or_default().to_string_lossy().into(), text })
 }

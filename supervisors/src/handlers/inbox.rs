@@ -1,5 +1,6 @@
 //! The inbox: all that waits for a person. It is each session's and each hive's needs, and the operator's unread mail.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use apiary_protocol::actions::{Answer, Approve, Inbox, Question, Reject};
@@ -44,21 +45,21 @@ impl Handle for Question {
 
 impl Handle for Approve {
     async fn handle(self, call: &Call<'_>) -> Result<Need, Error> {
-        settle(call, &self.id, Verdict::Approve { always: self.always }).await
+        settle(call, &self.id, self.hive, Verdict::Approve { always: self.always }).await
     }
 }
 
 impl Handle for Reject {
     async fn handle(self, call: &Call<'_>) -> Result<Need, Error> {
         check_size("reason", self.why.as_deref().unwrap_or_default())?;
-        settle(call, &self.id, Verdict::Reject(self.why)).await
+        settle(call, &self.id, self.hive, Verdict::Reject(self.why)).await
     }
 }
 
 impl Handle for Answer {
     async fn handle(self, call: &Call<'_>) -> Result<Need, Error> {
         check_text("answer", &self.text)?;
-        settle(call, &self.id, Verdict::Answer(self.text)).await
+        settle(call, &self.id, self.hive, Verdict::Answer(self.text)).await
     }
 }
 
@@ -71,7 +72,7 @@ fn unknown(id: &str) -> Error {
         .hint("see `keeper inbox`; an item that has changed has a new id there")
 }
 
-async fn settle(call: &Call<'_>, id: &str, verdict: Verdict) -> Result<Need, Error> {
+async fn settle(call: &Call<'_>, id: &str, hive: Option<String>, verdict: Verdict) -> Result<Need, Error> {
     let (op, id) = (call.op.clone(), id.trim().to_ascii_lowercase());
     if let Some(need) = call.store().read(move |tx| tx.replay(op.as_ref())).await? {
         return Ok(need);
@@ -82,15 +83,22 @@ async fn settle(call: &Call<'_>, id: &str, verdict: Verdict) -> Result<Need, Err
     let entries = call.all_visible();
     match entries.iter().find(|entry| entry.view().needs.iter().any(|need| need.id == id)) {
         Some(entry) => need_of(entry.order(Order::Answer { id, verdict }, call.op.clone()).await?),
-        None => settle_in_a_hive(call, &id, verdict).await,
+        None => settle_in_a_hive(call, &id, hive, verdict).await,
     }
 }
 
-async fn settle_in_a_hive(call: &Call<'_>, id: &str, verdict: Verdict) -> Result<Need, Error> {
+/// An entry's own id means one thing anywhere. An item's id means that item of the hive that the caller names or is in.
+async fn settle_in_a_hive(call: &Call<'_>, id: &str, named: Option<String>, verdict: Verdict) -> Result<Need, Error> {
+    let here = match &named {
+        Some(name) => Some(call.hive(Some(name)).await?),
+        None => call.origin.as_ref().and_then(|origin| call.node.hives.around(Path::new(&origin.cwd))),
+    };
     let mut meant = Vec::new();
     for hive in call.node.hives.all() {
-        let needs = hive.needs().await?.into_iter().filter(|need| apiary_hive::is_meant(need, id));
-        meant.extend(needs.map(|need| (hive.clone(), need.id)));
+        let is_here = here.as_ref().is_none_or(|here| here.id == hive.id);
+        if is_here || named.is_none() {
+            meant.extend(hive.meant(id, is_here).await?.into_iter().map(|id| (hive.clone(), id)));
+        }
     }
     if meant.len() > 1 {
         let ids: Vec<_> = meant.iter().map(|(hive, id)| format!("{id} in {}", hive.name)).collect();

@@ -67,9 +67,9 @@ impl Call<'_> {
         let task = Task::of(caller);
         let actor = match &task {
             Some(task) => task.actor(&name),
-            None if top(caller).spec.duty.is_none() && caller.spec.grant.opens(&[keys::QUEEN]) => {
-                Actor::Orchestrator { name, model: None }
-            }
+            None if top(caller).spec.duty.is_some() => Actor::Reader { name },
+            None if caller.spec.grant.opens(&[keys::QUEEN]) => Actor::Orchestrator { name, model: None },
+            None if caller.spec.grant.opens(&[keys::WRITE]) => Actor::Author { name },
             None => Actor::Reader { name },
         };
         Ok(Standing { hive, actor, task })

@@ -34,7 +34,14 @@ fn no_agent_leaves_a_persons_state_approves_or_posts_an_event() {
 fn only_the_kernel_gives_a_tools_result_and_a_person_may_override_it() {
     let mut hive = Hive::new(shop(json!({})));
     let job = hive.job_in("sending");
-    let ended = Command::ToolEnded { item: job.clone(), entry: 5, passed: true, reason: None, output: String::new() };
+    let ended = Command::ToolEnded {
+        item: job.clone(),
+        entry: 5,
+        role: String::new(),
+        passed: true,
+        reason: None,
+        output: String::new(),
+    };
     for actor in [ann(), queen(), hive.run("sender", &job)] {
         refused(hive.post(&actor, &job, "Tool.Passed"), Refused, "only the kernel");
         refused(hive.submit(&actor, ended.clone()), Refused, "only the kernel");

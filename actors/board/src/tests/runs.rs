@@ -20,7 +20,15 @@ fn runs_without_progress_wait_longer_and_then_escalate_until_a_person_answers() 
         assert_eq!(hive.board.work("critic").next().unwrap().not_before, hive.now + delay);
     }
     let run = hive.run("critic", &job);
-    let outage = Command::RunEnded { run, items: vec![], result: None, tokens: 0, outage: true, goal_revision: None };
+    let outage = Command::RunEnded {
+        run,
+        items: vec![],
+        result: None,
+        tokens: 0,
+        outage: true,
+        goal_revision: None,
+        shown_at: 0,
+    };
     hive.submit(&Actor::Kernel, outage).unwrap();
     assert_eq!(hive.board.work_on(&job).unwrap().tries, 2);
     hive.end(&hive.run("critic", &job), &[], Failed, "The disk is full.");
@@ -120,6 +128,31 @@ fn a_goal_is_planned_once_or_given_up_after_three_runs() {
     assert_eq!((hive.board.goal_to_plan(), hive.board.note()), (Some(2), None));
     hive.end(&queen_number(4), &[], Succeeded, "Planned.");
     assert_eq!(hive.board.goal_to_plan(), None);
+    hive.submit(&ann(), Command::Goal { text: "Open at night".into() }).unwrap();
+    hive.end(&queen_number(5), &[], Blocked, "A person stopped her.");
+    assert_eq!(hive.board.goal_to_plan(), None);
+}
+
+#[test]
+fn what_happens_while_the_queen_is_at_work_is_put_to_the_next() {
+    let mut hive = Hive::new(shop(json!({})));
+    let parent = hive.job_in("new");
+    let child = hive.add(json!({ "parent": parent }));
+    hive.advance(&child, "making");
+    let (items, shown_at) = (vec![(parent.clone(), hive.board.entry(&parent).unwrap())], hive.now);
+    hive.go(&ann(), &child, "dropped not-needed").unwrap();
+    let result = Some(Finish { outcome: Succeeded, summary: "It waits for its child.".into() });
+    let ended = Command::RunEnded {
+        run: queen_number(1),
+        items,
+        result,
+        tokens: 0,
+        outage: false,
+        goal_revision: None,
+        shown_at,
+    };
+    hive.submit(&Actor::Kernel, ended).unwrap();
+    assert_eq!((hive.to_judge(), hive.board.escalated().count()), (vec![parent], 0));
 }
 
 #[test]

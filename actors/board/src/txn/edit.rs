@@ -27,7 +27,7 @@ pub(super) struct Draft<'d> {
 
 impl<'a> Txn<'a> {
     pub(super) fn add(&mut self, add: &BoardAdd) -> Result<No, Error> {
-        let own = self.board.owned_by(self.actor)?;
+        let own = if matches!(self.actor, Actor::Author { .. }) { None } else { self.board.owned_by(self.actor)? };
         let (name, kind) = self.rules.kind(&add.kind).map_err(Error::usage)?;
         let parent = match given(&add.parent) {
             Some(id) => Some(self.board.find(id)?),
@@ -369,7 +369,8 @@ impl<'a> Txn<'a> {
 
     pub(super) fn note(&mut self, note: &BoardNote) -> Result<No, Error> {
         let n = self.board.subject(self.actor, given(&note.item))?;
-        if let (Some(own), Actor::Run { role, .. }) = (self.board.post_of(self.actor)?, self.actor) {
+        let own = if matches!(self.actor, Actor::Author { .. }) { None } else { self.board.post_of(self.actor)? };
+        if let (Some(own), Actor::Run { role, .. }) = (own, self.actor) {
             if own != n && self.board.reach(self.actor, n)? != Reach::Work {
                 return Err(self.board.not_its_own(own, n));
             }

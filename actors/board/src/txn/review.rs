@@ -24,7 +24,7 @@ impl<'a> Txn<'a> {
         let is_judge = match self.actor {
             Actor::Human { .. } => true,
             Actor::Run { role, .. } => self.rules.roles.get(role).is_some_and(judges),
-            Actor::Orchestrator { .. } | Actor::Reader { .. } | Actor::Kernel => false,
+            Actor::Orchestrator { .. } | Actor::Author { .. } | Actor::Reader { .. } | Actor::Kernel => false,
         };
         if !is_judge {
             return Err(

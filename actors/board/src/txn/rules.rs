@@ -9,14 +9,18 @@ use serde_json::{Value, json};
 use super::Txn;
 use super::clock::timing;
 use crate::guards::approvers;
-use crate::record::{No, Place};
+use crate::record::{No, Place, Record};
 use crate::{Actor, Board, Change, Class, Fact};
 
 impl Board {
     /// What putting `new` in force would do to the items, in words; or the refusal, with those that it would strand.
     pub fn migrations(&self, new: &Playbook) -> Result<Vec<String>, Error> {
         let moves = self.migrants(new)?.into_iter();
-        Ok(moves.map(|(n, to)| format!("{} goes from {} to {}", self.id(n), self.get(n).state, to.name)).collect())
+        let words = |(n, to): (No, Place)| match &*self.get(n).state {
+            from if from == to.name => format!("{} enters {from} anew", self.id(n)),
+            from => format!("{} goes from {from} to {}", self.id(n), to.name),
+        };
+        Ok(moves.map(words).collect())
     }
 
     fn migrants<'r>(&self, new: &'r Playbook) -> Result<Vec<(No, Place<'r>)>, Error> {
@@ -29,6 +33,8 @@ impl Board {
                 // An item that has ended stays so, whatever becomes of its state.
                 Some(to) if record.ended && !to.state.terminal => {}
                 Some(to) if *to.name != *record.state || to.state.terminal != record.ended => moves.push((n, to)),
+                // What the last owner was doing must not count for the next.
+                Some(to) if !record.ended && !keeps_its_owner(record, &self.rules, to) => moves.push((n, to)),
                 None if !record.ended => stranded.push(format!("{} in {}", self.id(n), record.state)),
                 Some(_) | None => {}
             }
@@ -41,6 +47,16 @@ impl Board {
         Err(Error::refused(format!("the new version has no place for {}{more}", stranded.join(", ")))
             .hint("map each dropped state in its workflow's `migrations`, or end those items first"))
     }
+}
+
+/// An agent with another skill is still the same owner; a role with another tool is not.
+fn keeps_its_owner(record: &Record, old: &Playbook, to: Place) -> bool {
+    let owner = |place: Place| {
+        let (name, role) = place.owner(record.more().assigned.as_deref())?;
+        let tool = if let RoleKind::Tool { tool } = &role.kind { Some(tool.clone()) } else { None };
+        Some((name.to_owned(), std::mem::discriminant(&role.kind), tool))
+    };
+    record.place(old).and_then(owner) == owner(to)
 }
 
 /// All that an approval in this state rests on: the edges that consume it, and who may give it.
@@ -83,11 +99,8 @@ impl<'a> Txn<'a> {
         }
         for (n, to) in moves {
             let record = self.get(n);
-            let owner = |place: Place| {
-                place.owner(record.more().assigned.as_deref()).map(|(name, role)| (name.to_owned(), role.kind.clone()))
-            };
             // Under the same owner the entry goes on, so that a tool is not run twice, nor a timer set back.
-            if record.ended == to.state.terminal && record.place(&old).and_then(owner) == owner(to) {
+            if record.ended == to.state.terminal && keeps_its_owner(record, &old, to) {
                 self.change(n, Change::Renamed(to.name.into()));
             } else {
                 self.enter(n, to, Class::Kernel, None, Some("migrated".into()));

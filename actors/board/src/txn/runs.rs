@@ -1,12 +1,12 @@
 //! The ends of runs and of tools: what they leave as evidence, and what becomes of an item that they did not move.
 
 use apiary_playbook::{Edge, RoleKind, Test, Trigger};
-use apiary_protocol::{Error, Finish, Outcome};
+use apiary_protocol::{Error, Finish, Millis, Outcome};
 
 use super::{Txn, cut, prose};
 use crate::guards::{asks, verdict_of};
 use crate::log::first_line;
-use crate::record::{No, Place, is_orchestrator};
+use crate::record::{Kind, Line, No, Place, is_orchestrator};
 use crate::rights::only_human;
 use crate::{Actor, Change, Fact, limits};
 
@@ -45,29 +45,17 @@ impl<'a> Txn<'a> {
         Ok(Some(n))
     }
 
-    pub(super) fn tool_ended(
-        &mut self,
-        item: &str,
-        entry: u64,
-        passed: bool,
-        reason: Option<&str>,
-        output: &str,
-    ) -> Option<No> {
-        let n = self.current(item, entry).filter(|&n| !self.get(n).tool_has_ended())?;
-        let place = self.get(n).place(self.rules)?;
-        let is_tool =
-            |role: &str| self.rules.roles.get(role).is_some_and(|role| matches!(role.kind, RoleKind::Tool { .. }));
+    pub(super) fn tool_ended(&mut self, n: No, passed: bool, reason: Option<&str>, output: &str) -> Option<No> {
+        let (_, owner) = self.get(n).owner(self.rules).filter(|_| !self.get(n).tool_has_ended())?;
+        if !matches!(owner.kind, RoleKind::Tool { .. }) {
+            return None;
+        }
         let result = match (passed, reason) {
             (_, Some(reason)) => format!("failed ({reason})"),
             (true, None) => "passed".into(),
             (false, None) => "failed".into(),
         };
         let (passed, silent) = (passed && reason.is_none(), output.trim().is_empty());
-        if !self.get(n).owner(self.rules).is_some_and(|(role, _)| is_tool(role)) {
-            let (role, _) = self.board.unanswered(n, place).find(|(role, _)| is_tool(role))?;
-            self.answer(n, place, role, &format!("{result}\n{output}"));
-            return Some(n);
-        }
         let outcome = if silent || reason.is_some() { format!("The tool {result}.\n{output}") } else { output.into() };
         self.change(n, Change::Outcome(cut(&outcome, limits::TEXT)));
         if reason.is_none() {
@@ -110,7 +98,7 @@ impl<'a> Txn<'a> {
         result: Option<&Finish>,
         tokens: u64,
         outage: bool,
-        goal_revision: Option<u64>,
+        shown: (Option<u64>, Millis),
     ) -> Option<No> {
         if self.board.has_ended(self.actor.name()) {
             return None;
@@ -122,7 +110,7 @@ impl<'a> Txn<'a> {
             return Some(n);
         }
         if !outage {
-            self.queen_ended(items, result, goal_revision);
+            self.queen_ended(items, result, shown);
         }
         None
     }
@@ -202,7 +190,17 @@ impl<'a> Txn<'a> {
         }
     }
 
-    fn queen_ended(&mut self, items: &[(String, u64)], result: Option<&Finish>, goal_revision: Option<u64>) {
+    /// Whether someone else has said something of the item since, or ended a child of it.
+    fn has_news(&self, n: No, since: Millis) -> bool {
+        let (ledger, is_news) = (&self.board.ledger, |line: &Line| line.at >= since && *line.by != *self.actor.name());
+        let is_said = |line: &&Line| matches!(line.kind, Kind::Note | Kind::Verdict | Kind::Approval | Kind::Event);
+        let mut ended = self.board.index.children(n).filter(|&child| self.get(child).ended);
+        ledger.histories[n as usize].iter().filter(is_said).any(is_news)
+            || ended.any(|child| ledger.entries(child).last().is_some_and(is_news))
+    }
+
+    fn queen_ended(&mut self, items: &[(String, u64)], result: Option<&Finish>, shown: (Option<u64>, Millis)) {
+        let (goal_revision, shown_at) = shown;
         let summary = result.filter(|result| result.outcome == Outcome::Succeeded).map(|result| &*result.summary);
         for (id, entry) in items {
             let hers = |&n: &No| self.get(n).owner(self.rules).is_some_and(|(_, role)| is_orchestrator(role));
@@ -210,6 +208,7 @@ impl<'a> Txn<'a> {
             let Some(place) = self.get(n).place(self.rules) else { continue };
             match summary {
                 None => self.count_try(n, result, ""),
+                Some(_) if self.has_news(n, shown_at) => {}
                 Some(_) if self.board.index.is_blocked(n) || self.wait_for_room(n, place) => {}
                 Some(_) if self.board.has_prospects(n, place) => self.follow(n, Change::Rests(true)),
                 Some(said) => {
@@ -219,12 +218,15 @@ impl<'a> Txn<'a> {
             }
         }
         if let Some(revision) = goal_revision.filter(|&revision| self.board.goal_to_plan() == Some(revision)) {
-            self.state(Fact::Planned { revision, succeeded: summary.is_some() });
+            let gives_up = result.is_some_and(|result| result.outcome == Outcome::Blocked);
+            for _ in 0..if gives_up { limits::TRIES } else { 1 } {
+                self.state(Fact::Planned { revision, succeeded: summary.is_some() });
+            }
             if summary.is_none() && self.board.goal_to_plan().is_none() {
                 let last = ending(self.actor, result);
-                let (tries, last) = (limits::TRIES, first_line(&last));
+                let last = first_line(&last);
                 self.state(Fact::Notice(format!(
-                    "{tries} runs failed to plan for the goal; set it again to retry. The last: {last}"
+                    "The goal was not planned; set it again to retry. The last try: {last}"
                 )));
             }
         }

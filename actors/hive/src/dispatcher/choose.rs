@@ -13,7 +13,7 @@ const AT_ONCE: usize = 20;
 /// Items that the queen is given at one time.
 const BATCH: usize = 20;
 /// Past this many of a role's items that cannot be started, the rest are not tried.
-const TROUBLES: usize = 8;
+const TROUBLES: usize = 100;
 
 pub(crate) type Troubles = BTreeMap<(String, String), Trouble>;
 

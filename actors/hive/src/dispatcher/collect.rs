@@ -58,7 +58,7 @@ fn step(task: &Task, state: State, standing: Standing, wanted: bool, held: bool)
 fn ending(bee: &Bee, session: Session, output: impl FnOnce() -> String) -> Option<Command> {
     let reason = session.reason.unwrap_or_default();
     match &*bee.task {
-        Task::Tool { item, entry, .. } => {
+        Task::Tool { item, entry, role } => {
             let (cause, output) = match session.exit_code {
                 _ if reason == apiary_session::TIME_RAN_OUT => (Some("timeout"), output()),
                 Some(0 | 1) if reason.is_empty() => (None, output()),
@@ -70,6 +70,7 @@ fn ending(bee: &Bee, session: Session, output: impl FnOnce() -> String) -> Optio
             Some(Command::ToolEnded {
                 item: item.clone(),
                 entry: *entry,
+                role: role.clone(),
                 passed: cause.is_none() && session.exit_code == Some(0),
                 reason: cause.map(Into::into),
                 output: output.trim().into(),
@@ -84,16 +85,21 @@ fn ending(bee: &Bee, session: Session, output: impl FnOnce() -> String) -> Optio
                     Some(Finish { outcome: Outcome::Blocked, summary: format!("{} was {reason}.", session.name) })
                 }
             };
+            let (goal_revision, shown_at) = match *bee.task {
+                Task::Queen { goal, shown_at, .. } => (goal, shown_at),
+                _ => (None, 0),
+            };
             Some(Command::RunEnded {
                 run: bee.actor(),
                 items: bee.task.items(),
                 result,
                 tokens: bee.session.charged(),
                 outage: stopper == Some(HANDOVER),
-                goal_revision: if let Task::Queen { goal, .. } = *bee.task { goal } else { None },
+                goal_revision,
+                shown_at,
             })
         }
-        Task::Refuter => None,
+        Task::Refuter { .. } => None,
     }
 }
 
@@ -110,7 +116,7 @@ impl Hive {
         }
         let seen = self.read(move |board| {
             let standing = |bee: &Bee| match bee.task.place() {
-                Some((item, entry, _)) if board.entry(item) != Some(entry) => match board.item(item) {
+                Some((item, entry, role)) if !board.wants(item, entry, role) => match board.item(item) {
                     Ok(moved) if board.moved_by(item, entry) == Some(bee.name()) => Standing::MovedByIt(moved.state),
                     _ => Standing::Moved,
                 },
@@ -144,7 +150,7 @@ impl Hive {
     }
 
     async fn record_end(&self, bee: &Bee, session: Session, desk: &mut Desk) -> Result<(), Error> {
-        if let Some(command) = ending(bee, session, || self.yard.site.tool_output(&bee.session)) {
+        if let Some(command) = ending(bee, session, || self.output_of(bee)) {
             self.tell(command).await?;
         }
         lock(&self.bees).retain(|other| !Arc::ptr_eq(&other.session, &bee.session));
@@ -156,6 +162,15 @@ impl Hive {
             let _ = self.yard.host.remove(old).await;
         }
         Ok(())
+    }
+
+    /// What a tool printed, less the secrets that it was given: the board is read by agents, and may be committed.
+    pub(crate) fn output_of(&self, tool: &Bee) -> String {
+        let (keys, env) = (self.yard.keys(&self.version()), self.origin().env);
+        let secrets = keys.iter().filter_map(|name| env.get_key_value(name)).filter(|(_, value)| !value.is_empty());
+        secrets.fold(self.yard.site.tool_output(&tool.session), |text, (name, value)| {
+            text.replace(value, &format!("${name}"))
+        })
     }
 
     async fn bind_note(&self, note: Option<String>) -> Result<(), Error> {
@@ -224,7 +239,7 @@ mod tests {
         let model = Provenance { runtime: "r".into(), model: None, effort: None, publisher: None };
         [
             Task::Run { item: "a-1".into(), entry: 1, role: "w".into(), model: model.clone() },
-            Task::Queen { items: Vec::new(), goal: None, model },
+            Task::Queen { items: Vec::new(), goal: None, shown_at: 0, model },
             Task::Tool { item: "a-1".into(), entry: 1, role: "t".into() },
         ]
     }

@@ -5,7 +5,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use apiary_board::{Board, Command, Provenance, Work};
+use apiary_board::{Actor, Board, Command, Provenance, Work};
 use apiary_playbook::{Capability, RoleKind};
 use apiary_protocol::actions::{HiveState, Run, Spawn, Terms};
 use apiary_protocol::wire::Origin;
@@ -73,7 +73,8 @@ impl Hive {
         });
         let chosen = chosen.await?;
         for job in chosen.jobs {
-            if self.state() != HiveState::Running {
+            let is_spent = self.dream().is_some_and(|dream| !dream.spawns()) && !matches!(job, Job::Tool(_));
+            if self.state() != HiveState::Running || is_spent {
                 break;
             }
             let (key, entry) = match &job {
@@ -82,8 +83,6 @@ impl Hive {
             };
             match self.start(job, false, None).await {
                 Ok(_) => _ = lock(&self.troubles).remove(&key),
-                // The item has moved on since it was chosen.
-                Err(hindrance) if hindrance.error.kind == apiary_protocol::ErrorKind::Busy => {}
                 Err(hindrance) => self.note_trouble(key, entry, hindrance),
             }
             self.poke();
@@ -133,28 +132,29 @@ impl Hive {
         let session = self.start(job, true, op).await.map_err(|hindrance| hindrance.error)?;
         lock(&self.troubles).remove(&key);
         self.poke();
-        Ok(session)
+        session.ok_or_else(|| Error::busy(&self.name))
     }
 
-    async fn start(self: &Arc<Self>, job: Job, by_hand: bool, op: Option<Op>) -> Result<Arc<Entry>, Hindrance> {
+    /// `None` if the item has moved on since it was chosen.
+    async fn start(self: &Arc<Self>, job: Job, by_hand: bool, op: Option<Op>) -> Result<Option<Arc<Entry>>, Hindrance> {
         let hive = self.clone();
         let planned = self.read(move |board| {
             if let Job::Run(work) | Job::Tool(work) = &job
-                && board.entry(&work.item) != Some(work.entry)
+                && !board.wants(&work.item, work.entry, &work.role)
             {
-                return Err(Error::busy(&work.item));
+                return Ok(None);
             }
-            Ok(match job {
+            Ok(Some(match job {
                 Job::Run(work) => hive.plan_run(board, work),
                 Job::Queen { items, goal } => hive.plan_queen(board, items, goal).map(|start| (start, None)),
                 Job::Tool(work) => hive.plan_tool(board, work, by_hand).map(|start| (start, None)),
-            })
+            }))
         });
-        let (start, first) = planned.await??;
+        let Some((start, first)) = planned.await?.transpose()? else { return Ok(None) };
         if let Some(command) = first {
             self.tell(command).await?;
         }
-        Ok(self.enlist(Start { op, ..start }).await?)
+        Ok(Some(self.enlist(Start { op, ..start }).await?))
     }
 
     /// The caller holds the desk.
@@ -222,13 +222,15 @@ impl Hive {
     fn plan_queen(&self, board: &Board, items: Vec<Work>, goal: Option<u64>) -> Result<Start, Hindrance> {
         let playbook = board.playbook();
         let choice = self.choose_model(board, &playbook.root, None)??;
-        let items: Vec<_> = items.into_iter().map(|work| (work.item, work.entry)).collect();
-        let task = Task::Queen { items: items.clone(), goal, model: choice.model.clone() };
-        let cells = items.iter().map(|(item, _)| board.show(&task.actor(""), item)).collect::<Result<Vec<_>, _>>()?;
+        let queen = Actor::Orchestrator { name: String::new(), model: None };
+        let cells = items.iter().map(|work| board.show(&queen, &work.item)).collect::<Result<Vec<_>, _>>()?;
+        let (text, shown) = prompts::queen(board, goal.is_some(), &cells);
+        let items = items.into_iter().take(shown).map(|work| (work.item, work.entry)).collect();
+        let task = Task::Queen { items, goal, shown_at: self.now(), model: choice.model.clone() };
         let mut roles: Vec<&str> = playbook.playbooks.values().chain([&playbook.root]).map(String::as_str).collect();
         roles.sort_by_key(|role| (*role != playbook.root, *role));
         roles.dedup();
-        Ok(self.plan_agent(board, &task, choice, &roles, prompts::queen(board, goal.is_some(), &cells))?)
+        Ok(self.plan_agent(board, &task, choice, &roles, text)?)
     }
 
     pub(crate) fn plan_agent(

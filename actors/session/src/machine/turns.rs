@@ -71,6 +71,13 @@ impl Machine<'_> {
                 agent.last_tools.drain(..agent.last_tools.len().saturating_sub(LAST_TOOLS - 1));
                 agent.last_tools.push_back(cut(&format!("{name} {detail}"), 200));
                 self.note_tool(&name, &detail);
+                // A hive's run that goes on after its move has nothing left to work on, and would only spend.
+                if let Wanted::Finishing { until } = &mut self.record.wanted
+                    && self.spec.duty.is_some()
+                    && !name.ends_with("resolve")
+                {
+                    *until = self.world.now;
+                }
                 self.tell(What::ToolCalled { name, detail });
             }
             Event::ToolEnded { name, ok, output } => {

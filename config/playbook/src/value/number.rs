@@ -41,7 +41,7 @@ pub(super) fn from_text(kind: &FieldType, typed: &str) -> Result<Value, String> 
     };
     let plain = match text.parse::<f64>() {
         Ok(value) if text.contains(['e', 'E']) && !matches!(kind, FieldType::Money { .. }) => value.to_string(),
-        _ => plain(text).map_err(|why| format!("`{typed}` {why}"))?,
+        _ => plain(kind, text).map_err(|why| format!("`{typed}` {why}"))?,
     };
     canonical(kind, &format!("{}{plain}", if negative { "-" } else { "" }), typed)
 }
@@ -65,7 +65,7 @@ fn without_currency<'a>(text: &'a str, currency: Option<&str>) -> Result<&'a str
 }
 
 /// Digits, and perhaps a point and more digits.
-fn plain(text: &str) -> Result<String, String> {
+fn plain(kind: &FieldType, text: &str) -> Result<String, String> {
     let unreadable = || "is not a number; write it like 1250 or 12.5".to_owned();
     let is_space = |c: char| c.is_whitespace() || matches!(c, '_' | '\'' | '’');
     let is_mark = |c: char| matches!(c, '.' | ',');
@@ -80,10 +80,12 @@ fn plain(text: &str) -> Result<String, String> {
         return Err(unreadable());
     }
     if groups.len() == 1 && leads(whole) && fraction.len() == 3 {
-        return Err(format!(
-            "is {all} to some and a fraction to others; write {all}, or {whole}.{} for the fraction",
-            if fraction.ends_with('0') { fraction[..2].to_owned() } else { format!("{fraction}0") }
-        ));
+        let unmistakable = if fraction.ends_with('0') { fraction[..2].to_owned() } else { format!("{fraction}0") };
+        let or_else = match canonical(kind, &format!("{whole}.{unmistakable}"), text) {
+            Ok(_) if *kind != FieldType::Integer => format!(", or {whole}.{unmistakable} for the fraction"),
+            _ => String::new(),
+        };
+        return Err(format!("is {all} to some and a fraction to others; write {all}{or_else}"));
     }
     Ok(format!("0{digits}.{fraction}"))
 }

@@ -55,6 +55,9 @@ fn numbers_and_booleans_read_in_their_usual_spellings() {
 fn a_date_reads_unless_it_could_be_two() {
     let typed = ["2027/3/14", "14.3.2027", "14/03/2027", "03/14/2027", "14 Mar 2027", "March 14th, 2027", "20270314"];
     reads(&FieldType::Date, &typed, json!("2027-03-14"));
+    reads(&FieldType::Date, &["Sun 14 Mar 2027", "Sunday, March 14, 2027", "2027-03-14T00:00:00"], json!("2027-03-14"));
+    refuses(&FieldType::Date, &[("Mon 14 Mar 2027", "is a Sunday"), ("2027-03-14 15:30", "a date alone")]);
+    refuses(&FieldType::Datetime, &[("2027-03-14 15:30 CET", "time zone")]);
     refuses(&FieldType::Date, &[("03/04/2027", "day or the month"), ("2027-02-30", "calendar"), ("1/2/27", "year")]);
 }
 
@@ -82,6 +85,7 @@ fn durations_enums_lists_and_estimates_read_as_typed() {
         &["milk, oat flour", "milk,oat flour,", "[\"milk\", \"oat flour\"]", "milk\r\noat flour"],
         json!(["milk", "oat flour"]),
     );
+    refuses(&words, &[("\"a, b\", c", "quotes")]);
     refuses(&FieldType::List { of: euros().into() }, &[("12,50", "comma between digits")]);
     assert_eq!(Scale::Hours.parse(&json!("2,5 h")), Ok(json!(2.5)));
     assert!(Scale::Fibonacci.parse(&json!(4)).is_err());
