@@ -110,7 +110,7 @@ impl Bench {
             boot: self.boot,
             settings: &self.settings,
             places: &places,
-            environment: Some(&Environment::default()),
+            environment: Some(&Environment::of_asker([("HOME".into(), "/user".into())].into(), &[], None)),
             adopting: false,
             settled: true,
             estop: self.estop,
