@@ -1,7 +1,7 @@
 #!/bin/sh
 # An MCP server with one tool, which tells its argument and two of its variables.
 while read -r line; do
-    id=$(printf %s "$line" | sed -n 's/.*"id": *\([0-9][0-9]*\)[,}].*/\1/p')
+    id=$(printf %s "$line" | sed -n 's/.*"id": *\([^,}]*\)[,}].*/\1/p')
     [ -n "$id" ] || continue
     case $line in
         *'"initialize"'*)

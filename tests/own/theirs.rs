@@ -30,18 +30,11 @@ fn their_hooks_and_servers_run_beside_a_profile_and_their_settings_stay_as_they_
     let request = desk.model.requests().pop().unwrap();
     assert_eq!((apiary_rig::asker(&request), request.mentions("words-from-outside")), (NAME, 1));
     assert!(["count them again", "For a crooked comb"].iter().all(|words| request.body.to_string().contains(words)));
+    assert!(request.offers("mcp__tickets__tell"), "{:?}", request.tools);
     assert_eq!(desk.rig.log(NAME).matches("the-reply").count(), 1);
     for file in [harnesses::HOOK_RAN, harnesses::SERVER_RAN] {
         eventually(file, || desk.rig.work.join(file).exists().then_some(()));
     }
-    // A terminal takes prompts while its servers are still starting.
-    eventually("the profile's tool", || {
-        desk.model.requests().pop().filter(|request| request.offers("mcp__tickets__tell")).or_else(|| {
-            desk.rig.ok(&["session", "send", NAME, "once more"]);
-            desk.until(State::Idle);
-            None
-        })
-    });
 
     // The test is no process of the session, so its bridge hangs up on it.
     let folder = desk.rig.custody().session_dir(&desk.rig.show(NAME).id.to_string()).join("harness");
