@@ -73,6 +73,7 @@ fn an_entry_resolves_with_its_models_in_order_however_the_file_was_saved() {
         models: vec!["zeta-4.5".into(), "alpha".into()],
         network: None,
         constrained: false,
+        engine: None,
     };
     assert_eq!(machine.resolve(WORK, "work").unwrap(), expected);
     let saved = format!("\u{feff}{WORK}")

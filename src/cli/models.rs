@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use apiary_config::models::Models;
 use apiary_playbook::{File, PROJECT_FILE};
 use apiary_protocol::Error;
-use apiary_protocol::actions::{ModelsPick, ModelsWhy};
+use apiary_protocol::actions::{EngineStatus, ModelsPick, ModelsWhy};
 use apiary_router::{Choice, Decision};
 use apiary_supervisors::routing::{self, Evidence, Refreshed, Situation};
 
@@ -70,6 +70,8 @@ fn from_files(role: &str, cx: &Context) -> Result<Decision, Error> {
     let playbook = super::playbook::Which { file: Some(project.into()) }.playbook(cx)?;
     let variables = std::env::vars_os().map(|(name, value)| (name.into_string(), value.into_string()));
     let env: BTreeMap<_, _> = variables.filter_map(|(name, value)| name.ok().zip(value.ok())).collect();
+    let running = cx.client.sibling().call_if_up(&EngineStatus { engine: None }).transpose();
+    let engines = running.unwrap_or_else(|| routing::cold_status(&cx.client.home));
     routing::pick(&Situation {
         home: &cx.client.home,
         env: &env,
@@ -79,6 +81,7 @@ fn from_files(role: &str, cx: &Context) -> Result<Decision, Error> {
         item: None,
         evidence: &Evidence::default(),
         limited: &|_| None,
+        engines: &|| engines.clone(),
         now: apiary_protocol::now(),
     })
 }

@@ -12,8 +12,11 @@ use std::path::Path;
 use apiary_config::models::{Models, RoleName};
 use apiary_config::{Home, Runtime};
 use apiary_playbook::{Capability, Playbook, Role, RoleKind, Test, Trigger};
+use apiary_protocol::actions::Engine;
 use apiary_protocol::{Error, Millis};
 use apiary_router::{Decision, Producer, Question};
+
+pub use apiary_engine::cold_status;
 
 pub use self::listed::{Refreshed, refresh};
 
@@ -30,6 +33,8 @@ pub struct Situation<'a> {
     pub evidence: &'a Evidence,
     /// When the usage limit of a runtime's account ends, if it is at one.
     pub limited: &'a dyn Fn(&Runtime) -> Option<Millis>,
+    /// Asked only if a candidate runs on one.
+    pub engines: &'a dyn Fn() -> Result<Vec<Engine>, Error>,
     pub now: Millis,
 }
 

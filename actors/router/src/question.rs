@@ -96,7 +96,7 @@ impl Candidate {
 
     pub(crate) fn made(&self, run: &Run) -> bool {
         let model = run.model.as_deref().map(|ran| self.model.as_deref().is_some_and(|m| m.eq_ignore_ascii_case(ran)));
-        self.runtime.eq_ignore_ascii_case(&run.runtime) && model.unwrap_or(self.default)
+        model.unwrap_or(self.default) && self.runtime.eq_ignore_ascii_case(&run.runtime)
     }
 
     pub(crate) fn label(&self) -> String {

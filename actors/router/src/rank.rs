@@ -57,7 +57,9 @@ pub(crate) fn rank<'a>(question: &Question, fits: &'a [Fit<'a>], strategy: Strat
     let maker = |run| question.candidates.iter().find(|candidate| candidate.made(run));
     let failed = rejections.iter().filter_map(maker).map(strength).fold(f64::MIN, f64::max);
     let estimates = Estimates::new(question);
-    let chances: Vec<f64> = fits.iter().map(|fit| if learns { estimates.chance(fit) } else { 1.0 }).collect();
+    let tallies: Vec<_> = fits.iter().map(|fit| estimates.tally(fit).filter(|_| learns)).collect();
+    let chances: Vec<f64> =
+        fits.iter().zip(&tallies).map(|(fit, tally)| if learns { chance(fit, *tally) } else { 1.0 }).collect();
     // A model that has failed is not left for a weaker one, which only has not failed yet.
     let unlikely = fits.iter().zip(&chances).filter(|(_, chance)| **chance < LIKELY);
     let too_weak = unlikely.map(|(fit, _)| strength(fit.candidate)).fold(f64::MIN, f64::max);
@@ -72,7 +74,8 @@ pub(crate) fn rank<'a>(question: &Question, fits: &'a [Fit<'a>], strategy: Strat
             _ => 1000.0 - strength + tries as f64 / 1000.0,
         };
         let has_equal = strength == too_weak && candidate.facts.strength.is_none();
-        let is_likely = chances[at] >= LIKELY && (strength > too_weak || has_equal || estimates.is_proven(fit));
+        let is_likely =
+            chances[at] >= LIKELY && (strength > too_weak || has_equal || tallies[at].is_some_and(is_proven));
         let by_strength =
             !learns || !question.judged || (fit.shortfall > 0 && question.needs.on_unmet == OnUnmet::Degrade);
         let is_cold = candidate.availability == Availability::Ensurable;
@@ -84,24 +87,25 @@ pub(crate) fn rank<'a>(question: &Question, fits: &'a [Fit<'a>], strategy: Strat
             if strategy == Strategy::Free { 0.0 } else { fit.entry as f64 },
             misses(&question.needs.prefer, candidate, question).len() as f64,
             if by_strength { -strength } else { 0.0 },
-            price(candidate) * if learns { estimates.tokens(fit) / chances[at] } else { 1.0 },
+            price(candidate) * if learns { estimates.tokens(tallies[at]) / chances[at] } else { 1.0 },
             f64::from(u8::from(candidate.billing == Billing::Metered) + u8::from(is_cold)),
             (fit.entry * fits.len() + at) as f64,
         ]
     };
-    let mut scored: Vec<_> = fits.iter().enumerate().map(|(at, fit)| (score((at, fit)), fit)).collect();
+    let mut scored: Vec<_> = fits.iter().enumerate().map(|(at, fit)| (score((at, fit)), at)).collect();
     let difference = |a: &[f64; 10], b: &[f64; 10]| (0..CRITERIA.len()).find(|&at| a[at].total_cmp(&b[at]).is_ne());
     scored.sort_by(|(a, _), (b, _)| difference(a, b).map_or(Ordering::Equal, |at| a[at].total_cmp(&b[at])));
 
     let Some((best, _)) = scored.first() else { return Vec::new() };
     let deciding = scored.iter().filter_map(|(score, _)| difference(best, score)).min();
-    let ranked = |(score, fit): &([f64; 10], &'a Fit<'a>)| {
+    let ranked = |(score, at): &([f64; 10], usize)| {
+        let (fit, tally) = (&fits[*at], tallies[*at]);
         let reason = match (difference(best, score), deciding) {
             (Some(at), _) => CRITERIA[at].1,
             (None, Some(at)) => CRITERIA[at].0,
             (None, None) => "nothing else can run",
         };
-        let reason = match estimates.tally(fit).filter(|tally| learns && verdicts(tally) > 0.0) {
+        let reason = match tally.filter(|tally| verdicts(tally) > 0.0) {
             Some(tally) => {
                 let [passed, all] = [accepted(tally), verdicts(tally)];
                 format!("{reason} (passed {passed:.1} of {all:.1} recent tries at {})", question.class)
@@ -143,6 +147,16 @@ fn verdicts(tally: &Tally) -> f64 {
     accepted(tally) + f64::from(tally.rejected) / 1000.0
 }
 
+fn chance(fit: &Fit, tally: Option<&Tally>) -> f64 {
+    let guess = 0.68 + 0.15 * strength(fit.candidate).min(100.0) / 100.0;
+    tally.map_or(guess, |tally| (guess * GUESS + accepted(tally)) / (GUESS + verdicts(tally)))
+}
+
+/// Whether its own record, and not the guess, says that it is likely enough.
+fn is_proven(tally: &Tally) -> bool {
+    verdicts(tally) >= GUESS && accepted(tally) >= LIKELY * verdicts(tally)
+}
+
 struct Estimates<'a> {
     evidence: &'a [Tally],
     /// Of one try at this class, on any model.
@@ -162,20 +176,10 @@ impl<'a> Estimates<'a> {
         self.evidence.iter().find(|tally| fit.candidate.made(&tally.run) && tally.run.effort.as_deref() == effort)
     }
 
-    fn chance(&self, fit: &Fit) -> f64 {
-        let guess = 0.68 + 0.15 * strength(fit.candidate).min(100.0) / 100.0;
-        self.tally(fit).map_or(guess, |tally| (guess * GUESS + accepted(tally)) / (GUESS + verdicts(tally)))
-    }
-
-    /// Whether its own record, and not the guess, says that it is likely enough.
-    fn is_proven(&self, fit: &Fit) -> bool {
-        self.tally(fit).is_some_and(|tally| verdicts(tally) >= GUESS && accepted(tally) >= LIKELY * verdicts(tally))
-    }
-
     /// A low figure is believed at once, since using the model corrects it. A high one would never be corrected.
-    fn tokens(&self, fit: &Fit) -> f64 {
+    fn tokens(&self, tally: Option<&Tally>) -> f64 {
         let usual = self.usual_tokens;
         let blend = |tally: &Tally| (usual + tally.tokens as f64 * verdicts(tally)) / (1.0 + verdicts(tally));
-        self.tally(fit).filter(|tally| tally.tokens > 0).map_or(usual, |tally| blend(tally).min(tally.tokens as f64))
+        tally.filter(|tally| tally.tokens > 0).map_or(usual, |tally| blend(tally).min(tally.tokens as f64))
     }
 }

@@ -12,7 +12,7 @@ use crate::record::Phase;
 use crate::{Body, Entry, Record, Site, Spec};
 
 /// `None` until the engine is ready, or has failed with these words.
-pub type Answer = Option<Result<(), String>>;
+pub(crate) type Answer = Option<Result<(), String>>;
 
 #[derive(Default)]
 pub struct Claims(watch::Sender<BTreeMap<Id, Answer>>);

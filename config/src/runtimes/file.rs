@@ -3,6 +3,7 @@
 //! An entry's keys are closed, since a misspelt `endpoint` or `credential` would send work to the wrong account. A
 //! model's keys are open: they describe it, and other tools add their own.
 
+use super::binding::Binding;
 use super::secrets::{USE_A_VARIABLE, refuse_secrets};
 use super::{Billing, Entry, Facts, MINDS, Runtime, System};
 use crate::ConfigError;
@@ -11,7 +12,8 @@ use crate::document::{Document, Field};
 /// The systems that the format knows, whether or not this version can drive them.
 const PUBLISHED: [&str; 11] =
     ["claude", "codex", "pi", "qwen", "gemini", "opencode", "muse", "agy", "acp", "openai", "anthropic"];
-const KEYS: [&str; 8] = ["system", "command", "endpoint", "credential", "billing", "models", "network", "decisions"];
+const KEYS: [&str; 9] =
+    ["system", "command", "endpoint", "engine", "credential", "billing", "models", "network", "decisions"];
 
 pub(super) fn entries(document: &Document, systems: &[System]) -> Result<Vec<Entry>, ConfigError> {
     document.fields().try_for_each(|field| refuse_secrets(&field))?;
@@ -37,7 +39,7 @@ fn entry(table: &Field<'_>, systems: &[System]) -> Result<Entry, ConfigError> {
         return Err(table.error("this cannot be a runtime's name", hint));
     }
     let (mut system, mut program, mut endpoint, mut credential, mut billing) = (None, None, None, None, None);
-    let (mut listed, mut lacking) = (Vec::new(), None);
+    let (mut listed, mut engines, mut lacking) = (Vec::new(), Vec::new(), None);
     let (mut network, mut constrained) = (None, false);
     for field in table.table("[runtimes.work]")? {
         match field.key {
@@ -56,21 +58,33 @@ fn entry(table: &Field<'_>, systems: &[System]) -> Result<Entry, ConfigError> {
                 let chosen = field.choice(&Billing::ALL.map(Billing::name))?;
                 billing = Billing::ALL.into_iter().find(|billing| billing.name() == chosen);
             }
-            "models" => listed = models(&field)?,
+            "models" => {
+                listed = models(&field)?;
+                for model in field.inner() {
+                    let engine = model.inner().into_iter().find(|field| field.key == "engine");
+                    engines.extend(engine.map(|engine| Binding::read(&engine, Some(model.key))).transpose()?);
+                }
+            }
+            "engine" => engines.push(Binding::read(&field, None)?),
             "network" => network = Some(field.text("\"office\"")?.to_lowercase()),
             "decisions" => constrained = field.choice(&["tools", "schema"])? == "schema",
-            // To run without one of these would reach another server, or by another route, than was asked for.
-            "engine" | "transport" => lacking = Some(format!("`{}` in a runtime", field.key)),
+            // To run without it would reach the server by another route than was asked for.
+            "transport" => lacking = Some("`transport` in a runtime".into()),
             _ => return Err(field.unknown(&KEYS)),
         }
     }
     let system = system.ok_or_else(|| table.error("it has no `system`", "add system = \"claude\" or \"codex\""))?;
+    let engine = engines.iter().find(|binding| binding.model.is_none()).map(|binding| binding.name.clone());
+    if engine.is_some() && endpoint.is_some() {
+        return Err(table.error("it has both an `engine` and an `endpoint`", "remove one: an engine brings its own"));
+    }
+    let billing = if engine.is_some() { Some(Billing::Local) } else { billing };
     if let Some(mind) = MINDS.iter().find(|mind| mind.system == system) {
         if program.replace(vec!["keeper".into()]).is_some() {
             return Err(table.error(format!("the system `{system}` runs no program"), "remove `command`"));
         }
         // The vendor's usual key goes to the vendor alone.
-        if endpoint.is_none() {
+        if endpoint.is_none() && engine.is_none() {
             endpoint = Some(mind.endpoint.into());
             credential.get_or_insert_with(|| mind.credential.into());
         }
@@ -94,9 +108,10 @@ fn entry(table: &Field<'_>, systems: &[System]) -> Result<Entry, ConfigError> {
             models: listed.iter().map(|(name, _)| name.clone()).collect(),
             network,
             constrained,
+            engine,
         }),
     };
-    Ok(Entry { models: listed, name: name.into(), states_billing: billing.is_some(), credential, runtime })
+    Ok(Entry { models: listed, engines, name: name.into(), states_billing: billing.is_some(), credential, runtime })
 }
 
 fn command(field: &Field<'_>) -> Result<Vec<String>, ConfigError> {

@@ -3,6 +3,7 @@
 //! Each is an entry of `runtimes.toml`, or a harness on `PATH` under its own name. An entry that asks for something
 //! this version lacks does not spoil the file: using it is the error.
 
+mod binding;
 mod catalogue;
 mod facts;
 mod file;
@@ -109,6 +110,8 @@ pub struct Runtime {
     /// For a mind: its model answers in JSON that a schema constrains, and not with tool calls.
     #[serde(default)]
     pub constrained: bool,
+    /// The name of the engine that it runs on. Its endpoint comes with [`Runtimes::for_model`].
+    pub engine: Option<String>,
 }
 
 impl Runtime {
@@ -129,6 +132,7 @@ impl Runtime {
             models: Vec::new(),
             network: None,
             constrained: false,
+            engine: None,
         })
     }
 }
@@ -136,6 +140,7 @@ impl Runtime {
 #[derive(Debug, Clone, PartialEq)]
 struct Entry {
     models: Vec<(String, Facts)>,
+    engines: Vec<binding::Binding>,
     name: String,
     states_billing: bool,
     /// Kept also for an entry that cannot be used, since its key must still be hidden from sessions.

@@ -7,14 +7,14 @@ pub(super) const USE_A_VARIABLE: &str =
     "put the secret in a variable, and name that: credential = { source = \"env-name\", name = \"WORK_KEY\" }";
 
 /// Looks at `field` and all below it.
-pub(super) fn refuse_secrets(field: &Field<'_>) -> Result<(), ConfigError> {
+pub(crate) fn refuse_secrets(field: &Field<'_>) -> Result<(), ConfigError> {
     // A count of tokens is not a token.
     if looks_secret(field.key) && !(field.item.is_integer() && field.key.to_lowercase().ends_with("tokens")) {
         return Err(field.error("this looks like a secret, and the file must hold none", USE_A_VARIABLE));
     }
     for inner in field.inner() {
         // The keys of these tables are names that a person chose, such as a runtime called `api-key`.
-        if matches!(field.key, "runtimes" | "models") && inner.item.is_table_like() {
+        if matches!(field.key, "runtimes" | "models" | "engines") && inner.item.is_table_like() {
             inner.inner().iter().try_for_each(refuse_secrets)?;
         } else {
             refuse_secrets(&inner)?;

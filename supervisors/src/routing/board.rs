@@ -97,6 +97,7 @@ mod tests {
                 item: Some(About::of(&self.board, item, role, 0)),
                 evidence: &Evidence::of(&self.board),
                 limited: &|runtime: &Runtime| (runtime.name == self.limited).then_some(1),
+                engines: &|| Ok(Vec::new()),
                 now: 0,
             };
             let apiary_router::Choice { runtime, model, effort, publisher, .. } =

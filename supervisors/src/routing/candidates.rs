@@ -45,7 +45,7 @@ pub(super) fn gather(situation: &Situation, run: &[Pattern]) -> Result<Vec<Candi
 }
 
 pub(super) fn has_own_login(runtime: &Runtime) -> bool {
-    runtime.endpoint.is_none() && runtime.credential.is_none()
+    runtime.endpoint.is_none() && runtime.credential.is_none() && runtime.engine.is_none()
 }
 
 fn of_runtime(
@@ -55,6 +55,9 @@ fn of_runtime(
     runtime: &Runtime,
     run: &[Pattern],
 ) -> Vec<Candidate> {
+    // On an engine, a runtime that lists no model has the one that is served.
+    let served = runtimes.for_model(runtime.clone(), None).ok().filter(|_| runtime.models.is_empty());
+    let runtime = served.as_ref().unwrap_or(runtime);
     let Runtime { name, system, .. } = runtime;
     let logins = has_own_login(runtime).then(|| Logins::read(system, situation.env, &read_regular));
     let listed = if logins.is_some() { listed::read(situation.home, name) } else { Vec::new() };
@@ -76,7 +79,8 @@ fn of_runtime(
 
     let limit = (situation.limited)(runtime).filter(|&until| until > situation.now);
     let candidate = |model: Option<String>| {
-        let login = logins.as_ref().map(|logins| logins.of(model.as_deref()));
+        let on_engine = on_engine(situation, runtimes, runtime, model.as_deref());
+        let login = logins.as_ref().filter(|_| on_engine.is_none()).map(|logins| logins.of(model.as_deref()));
         let mut facts = offer::imposed(system);
         if let Some(model) = &model {
             let told = listed.iter().find(|(known, _)| known == model).map(|(_, facts)| facts);
@@ -92,10 +96,37 @@ fn of_runtime(
             (Availability::Ready | Availability::Unchecked, Some(until)) => Availability::Limited(until),
             (availability, _) => availability,
         };
+        let (billing, availability) = on_engine.map_or((billing, availability), |engine| (Billing::Local, engine));
         let default = model.as_ref() == runtime.models.first();
         Candidate { runtime: name.clone(), model, default, billing, facts, availability }
     };
     models.into_iter().map(candidate).collect()
+}
+
+/// Whether a model can start, if it runs on an engine. That starts nothing.
+fn on_engine(
+    situation: &Situation,
+    runtimes: &Runtimes,
+    runtime: &Runtime,
+    model: Option<&str>,
+) -> Option<Availability> {
+    let absent = |error: String| {
+        let (why, mend) = error.rsplit_once("\nhint: ").unwrap_or((&error, "see `keeper engines status`"));
+        Availability::Absent { why: why.lines().next().unwrap_or_default().into(), mend: mend.into() }
+    };
+    let bound = match runtimes.for_model(runtime.clone(), model) {
+        Ok(bound) => bound,
+        Err(error) => return Some(absent(error.to_string())),
+    };
+    let name = bound.engine.as_ref()?;
+    let engine = (situation.engines)().map(|all| all.into_iter().find(|engine| engine.name == *name));
+    Some(match (standing(situation, &bound, true, None).1, engine) {
+        (lacks_key @ Availability::Absent { .. }, _) => lacks_key,
+        (_, Ok(Some(engine))) if !engine.ensurable => absent(engine.reason.unwrap_or_default()),
+        (_, Ok(Some(engine))) if engine.ready => Availability::Ready,
+        (_, Ok(_)) => Availability::Ensurable,
+        (_, Err(error)) => absent(error.to_string()),
+    })
 }
 
 /// How it is billed and whether it can start. `is_stated`: the operator has said how it is billed.
