@@ -3,6 +3,7 @@
 //! Every file is optional, but one that is there and cannot be read or understood is an error, never a default.
 
 mod document;
+pub mod engines;
 mod error;
 mod home;
 pub mod models;

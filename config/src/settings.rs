@@ -54,6 +54,11 @@ pub struct Settings {
     /// How often in a row an agent may answer mail and do nothing else, and the first pause once it is halfway there.
     pub volley_limit: u32,
     pub volley_delay: Duration,
+    /// The steps of one mind on one goal, and the decisions of all minds under one top-most headless session.
+    pub max_steps: u32,
+    pub max_decisions: u32,
+    /// How long a mind waits for one reply of its model.
+    pub decision_timeout: Duration,
     pub notify: Notify,
     /// The control character that leaves an attached terminal.
     pub detach_key: u8,
@@ -114,6 +119,9 @@ impl Default for Settings {
             sleep_after: Duration::from_mins(5),
             volley_limit: 20,
             volley_delay: Duration::from_secs(1),
+            max_steps: 200,
+            max_decisions: 10_000,
+            decision_timeout: Duration::from_mins(10),
             notify: Notify::Desktop,
             detach_key: b'\\' & 0x1f,
         }
@@ -123,7 +131,7 @@ impl Default for Settings {
 type Reader = fn(&str) -> Result<Value, ValueError>;
 
 /// Every setting, and how its text is read.
-const READERS: [(&str, Reader); 24] = [
+const READERS: [(&str, Reader); 27] = [
     ("restart_limit", count),
     ("restart_window", period),
     ("restart_delay", delay),
@@ -146,6 +154,9 @@ const READERS: [(&str, Reader); 24] = [
     ("sleep_after", period),
     ("volley_limit", some),
     ("volley_delay", delay),
+    ("max_steps", some),
+    ("max_decisions", some),
+    ("decision_timeout", period),
     ("notify", |text| Ok(text.into())),
     ("detach_key", control_key),
 ];

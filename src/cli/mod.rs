@@ -4,15 +4,16 @@ mod account;
 mod board;
 mod comb;
 mod confirm;
-mod dream;
-mod hive;
 mod cost;
 mod demo;
 mod doctor;
 mod down;
+mod dream;
+mod engines;
 mod estop;
 mod events;
 mod help;
+mod hive;
 mod inbox;
 mod input;
 mod mail;
@@ -132,6 +133,9 @@ enum Command {
     /// See which model a role would get, and why
     #[command(subcommand)]
     Models(models::Verb),
+    /// Local model servers, which start on demand
+    #[command(subcommand)]
+    Engines(engines::Verb),
     /// Check and read the processes that hives run
     #[command(subcommand)]
     Playbook(playbook::Verb),
@@ -214,6 +218,7 @@ fn dispatch(command: Option<Command>, cx: &mut Context) -> Ending {
         Command::Project(verb) => project::run(verb, cx),
         Command::Account(verb) => account::run(verb, cx),
         Command::Models(verb) => models::run(verb, cx),
+        Command::Engines(verb) => engines::run(verb, cx),
         Command::Playbook(verb) => playbook::run(verb, cx),
         Command::Events(args) => events::run(args, cx),
         Command::Up(args) => up::run(args, cx),

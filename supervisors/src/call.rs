@@ -177,12 +177,6 @@ pub(crate) fn principal(entry: Option<&Entry>) -> Principal {
     entry.map_or(Principal::Operator, |entry| Principal::Session(entry.spec.id))
 }
 
-/// Waits until the session looks so, or can no longer change.
-pub(crate) async fn until(entry: &Entry, is_so: impl Fn(&View) -> bool) {
-    // The entry owns the sender, so the wait cannot fail.
-    let _ = entry.watch().wait_for(|view| is_so(view) || view.removed || view.gave_up.is_some()).await;
-}
-
 /// Refuses a text that is empty or over the limit.
 pub(crate) fn check_text(what: &str, text: &str) -> Result<(), Error> {
     if text.trim().is_empty() {

@@ -18,7 +18,7 @@ use crate::routing::{self, About, Evidence, Situation};
 pub(crate) struct ForHives(pub Weak<Node>);
 
 impl ForHives {
-    fn node(&self) -> Result<Arc<Node>, Error> {
+    pub(crate) fn node(&self) -> Result<Arc<Node>, Error> {
         self.0.upgrade().ok_or_else(|| Error::busy("the node"))
     }
 }
@@ -35,6 +35,7 @@ impl Host for ForHives {
             item: item.map(|item| About::of(board, item, role, hive.now())),
             evidence: &Evidence::of(board),
             limited: &|runtime| site.limited_until(runtime, &env),
+            engines: &|| self.node()?.engines.status(),
             now,
         })
     }
@@ -47,15 +48,23 @@ impl Host for ForHives {
     fn start(&self, Start { what, origin, duty, instructions, skills, decision, op }: Start) -> Pending<Arc<Entry>> {
         let node = self.node();
         Box::pin(async move {
-            let node = node?;
+            let (node, hive) = (node?, duty.hive);
             let (hands, assignment) = (node.post.hands(), Some(Assignment { duty, instructions, skills }));
             let call = Call { node: &node, caller: None, op, origin: Some(origin), hands: &hands, assignment };
-            let spawned = match what {
-                Starts::Agent(spawn) => spawn.handle(&call).await?,
-                Starts::Tool(run) => run.handle(&call).await?,
+            let (name, spawned) = match what {
+                Starts::Agent(spawn) => (spawn.terms.name.clone(), spawn.handle(&call).await),
+                Starts::Tool(run) => (run.terms.name.clone(), run.handle(&call).await),
             };
-            let Spawned::Session(session) = spawned else { return Err(Error::failed("a dry run starts nothing")) };
-            let session = call.named(&session.name)?;
+            let session = match spawned {
+                Ok(Spawned::Session(session)) => call.named(&session.name)?,
+                Ok(Spawned::Plan(_)) => return Err(Error::failed("a dry run starts nothing")),
+                // It may have failed after the session was stored, and that session must not be started again.
+                Err(error) => {
+                    let is_ours =
+                        |session: &Arc<Entry>| session.spec.duty.as_ref().is_some_and(|duty| duty.hive == hive);
+                    name.and_then(|name| node.site.directory.named(&name)).filter(is_ours).ok_or(error)?
+                }
+            };
             if let Some(decision) = decision {
                 // The session is at work, whether or not this is kept.
                 let kept = keep(&node, session.clone(), decision).await;

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use apiary_config::{ConfigError, Home, Settings};
 use apiary_custody::Role;
+use apiary_engine::Engines;
 use apiary_hive::{HIVES, Hives};
 use apiary_post::Post;
 use apiary_protocol::{Error, What};
@@ -30,6 +31,7 @@ pub(crate) struct Node {
     pub site: Arc<Site>,
     pub post: Post,
     pub hives: Hives,
+    pub engines: Engines,
     pub tree: Tree,
     pub descriptor_limit: u64,
     /// Held while a session is added or removed, or a subtree is stopped, so that each sees the tree whole.
@@ -55,6 +57,8 @@ pub(crate) async fn serve(home: &Home) -> Result<(), Ended> {
     let node = start(home, inherited.vault).await?;
     node.site.custody.register(Role::Node).map_err(cannot_start)?;
     restore_sessions(&node).await.map_err(cannot_start)?;
+    let gave_up = |why: &str| tracing::error!("no engine starts or drains until `keeper restart /engines`: {why}");
+    node.tree.spawn("/", node.engines.child().contained(INTENSITY, gave_up)).await.map_err(cannot_start)?;
     node.hives.restore().await.map_err(cannot_start)?;
     node.tree.spawn("/", notifier(&node.site)).await.map_err(cannot_start)?;
     let api = api::child(&node, inherited.listener).map_err(cannot_start)?;
@@ -117,7 +121,8 @@ async fn start(home: &Home, vault: std::fs::File) -> Result<Arc<Node>, Ended> {
     let site = Arc::new(Site::open(home, settings, store, directory, holder).await.map_err(cannot_start)?);
     Ok(Arc::new_cyclic(|node| {
         let hives = Hives::new(site.clone(), tree.clone(), vault, ForHives(node.clone()));
-        Node { site, post, hives, tree, descriptor_limit, shape: Mutex::new(()) }
+        let engines = Engines::new(site.clone(), ForHives(node.clone()));
+        Node { site, post, hives, engines, tree, descriptor_limit, shape: Mutex::new(()) }
     }))
 }
 

@@ -91,7 +91,7 @@ impl Hives {
         let name = format!("dream-{}", &Id::fresh().to_string()[28..]);
         let record = self.record(name, path, &vars, &version);
         self.yard.vault.set(record.id, Some(vars));
-        let hive = self.start(Hive::new(self.yard.clone(), Keeping::Dreamt(dreaming), record, version)).await?;
+        let hive = self.start(Hive::new(self.yard.clone(), Keeping::Dreamt(dreaming.into()), record, version)).await?;
         let mut dream = Dream { hive: &hive, walker: Arc::new(Mutex::new(walker)), seed, remarks: BTreeSet::new() };
         let dreamt = dream.run(began, span, caller).await;
         let dismissed = hive.dismiss_bees().await;

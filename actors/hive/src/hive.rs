@@ -47,7 +47,7 @@ pub(crate) struct Record {
 pub(crate) enum Keeping {
     /// In the store, under this number.
     Stored(u64),
-    Dreamt(Dreaming),
+    Dreamt(Box<Dreaming>),
 }
 
 pub struct Hive {

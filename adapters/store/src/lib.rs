@@ -6,6 +6,7 @@
 
 mod actor;
 mod decisions;
+mod engines;
 mod events;
 mod file;
 mod hives;

@@ -5,6 +5,7 @@
 
 mod board;
 mod cost;
+mod engine;
 mod hive;
 mod mail;
 mod mind;
@@ -16,6 +17,7 @@ mod spawn;
 
 pub use board::*;
 pub use cost::*;
+pub use engine::*;
 pub use hive::*;
 pub use mail::*;
 pub use mind::*;
@@ -60,6 +62,8 @@ pub enum Trait {
     Slow,
     /// It needs the asker's [`Origin`](crate::wire::Origin).
     Origin,
+    /// Nothing is lost if it is given up, so it ends when its caller hangs up.
+    Harmless,
 }
 
 macro_rules! actions {
@@ -89,9 +93,9 @@ actions! {
     Park           = "park",            Anyone,   [SPAWN], [Slow]          -> Vec<Session>;
     Resume         = "resume",          Anyone,   [SPAWN], [Write, Origin, Slow] -> Vec<Session>;
     Inbox          = "inbox",           Operator, [],      []              -> Vec<Need>;
-    Approve        = "approve",         Operator, [],      [Write]         -> Need;
-    Reject         = "reject",          Operator, [],      [Write]         -> Need;
-    Answer         = "answer",          Operator, [],      [Write]         -> Need;
+    Approve        = "approve",         Operator, [],      [Write, Origin] -> Need;
+    Reject         = "reject",          Operator, [],      [Write, Origin] -> Need;
+    Answer         = "answer",          Operator, [],      [Write, Origin] -> Need;
     Question       = "question",        Sessions, [],      [Write]         -> Need;
     Spawn          = "spawn",           Anyone,   [SPAWN], [Write, Origin] -> Spawned;
     Run            = "run",             Anyone,   [SPAWN], [Write, Origin] -> Spawned;
@@ -114,6 +118,10 @@ actions! {
     MailRead       = "mail_read",       Anyone,   [],      [Slow]          -> Vec<Mail>;
     MailConfirm    = "mail_confirm",    Anyone,   [],      []              -> Done;
     MailList       = "mail_list",       Anyone,   [],      []              -> Vec<Mail>;
+    EngineStatus   = "engine_status",   Anyone,   [READ],  []              -> Vec<Engine>;
+    EngineEnsure   = "engine_ensure",   Operator, [],      [Slow]          -> Engine;
+    EngineRelease  = "engine_release",  Operator, [],      []              -> Engine;
+    EngineStop     = "engine_stop",     Operator, [],      [Slow]          -> Engine;
     HiveInit       = "hive_init",       Operator, [],      [Write, Origin, Slow] -> Hive;
     HiveList       = "hive_list",       Operator, [],      []              -> Vec<Hive>;
     HiveShow       = "hive_show",       Anyone,   [READ],  [Origin]        -> Hive;
@@ -121,7 +129,7 @@ actions! {
     HiveGoal       = "hive_goal",       Operator, [],      [Write, Origin] -> Hive;
     HiveQueen      = "hive_queen",      Operator, [],      [Write, Origin, Slow] -> Hive;
     Confirm        = "confirm",         Operator, [],      [Write, Origin, Slow] -> Proposal;
-    Dream          = "dream",           Operator, [],      [Origin, Slow]  -> Dreamt;
+    Dream          = "dream",           Operator, [],      [Origin, Slow, Harmless] -> Dreamt;
     Refute         = "refute",          Operator, [],      [Write, Origin, Slow] -> Refutation;
     ModelsPick     = "models_pick",     Operator, [],      [Origin]        -> Option<serde_json::Value>;
     ModelsWhy      = "models_why",      Operator, [],      []              -> serde_json::Value;

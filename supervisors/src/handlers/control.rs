@@ -10,7 +10,7 @@ use apiary_session::{Entry, Order};
 use apiary_store::Op;
 
 use super::{Call, Handle, spawn, terms};
-use crate::call::{check_size, check_text, until};
+use crate::call::{check_size, check_text};
 use crate::node::Node;
 
 impl Handle for Resolve {
@@ -55,7 +55,7 @@ async fn revive(call: &Call<'_>, entry: &Arc<Entry>, order: Order) -> Result<Ses
     entry.renew(&askers, matches!(order, Order::Restart))?;
     entry.order(order, call.op.clone()).await?;
     drop(no_spawn);
-    until(entry, |view| !view.changing).await;
+    entry.until(|view| !view.changing).await;
     call.show(entry).await
 }
 
@@ -101,7 +101,7 @@ impl Handle for SessionStop {
         drop(no_spawn);
         outcome?;
         for entry in &entries {
-            until(entry, |view| view.wanted || view.stored().state.is_final()).await;
+            entry.until(|view| view.wanted || view.stored().state.is_final()).await;
         }
         call.show(&root).await
     }

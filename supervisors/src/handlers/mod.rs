@@ -4,6 +4,7 @@ mod board;
 mod context;
 mod control;
 mod cost;
+mod engine;
 mod hive;
 mod inbox;
 mod mail;
@@ -79,7 +80,7 @@ table! {
         BoardApprove, BoardPost, BoardDispatch, BoardExport, BoardImport, ModelsPick, ModelsWhy,
         Status, Overview, Tree, Restart, Events, Cost, Ceiling, Checkup, Wake, Tools, Park, Resume, Inbox, Approve, Reject, Answer, Run,
         SessionList, SessionShow, SessionScreen, SessionWait, SessionSend, SessionRestart, SessionRemove,
-        MailConfirm, MailList, Scope, Allowance;
+        EngineStatus, EngineEnsure, EngineRelease, EngineStop, MailConfirm, MailList, Scope, Allowance;
 }
 
 async fn serve<A: Handle>(
@@ -96,7 +97,8 @@ async fn serve<A: Handle>(
         let (action, op) = parse::<A>(&request, caller.as_deref())?;
         let call = Call { node, caller, op, origin: request.origin, hands, assignment: None };
         // A change is seen through, whether or not anyone still waits for it.
-        let only_waits = A::is(Trait::Slow) && !A::is(Trait::Write) && !A::is(Trait::Origin);
+        let only_waits =
+            A::is(Trait::Harmless) || (A::is(Trait::Slow) && !A::is(Trait::Write) && !A::is(Trait::Origin));
         tokio::select! {
             biased;
             reply = action.handle(&call) => reply,

@@ -9,8 +9,6 @@ use apiary_runtime::Signal;
 use apiary_session::{Entry, Order, View};
 
 use super::{Call, Handle};
-use crate::call::until;
-use crate::node::SESSIONS;
 
 /// The hives that a target covers. A hive comes before a session of the same name.
 fn hives(call: &Call, target: Option<&str>) -> Vec<Arc<Hive>> {
@@ -29,7 +27,10 @@ fn scope(call: &Call, target: Option<&str>) -> Result<(Vec<Arc<Entry>>, Vec<Stri
             None => vec![call.below(name)?],
         },
         (None, Some(caller)) => call.directory().children(caller),
-        (None, None) => return Ok((call.all_visible(), vec![SESSIONS.into()])),
+        // Agents need their engines to write their notes.
+        (None, None) => {
+            call.all_visible().into_iter().filter(|it| it.parent.is_none() && !call.node.engines.owns(it)).collect()
+        }
     };
     let entries = roots.iter().flat_map(|root| call.directory().subtree(Some(root))).collect();
     Ok((entries, roots.iter().map(|root| root.path.clone()).collect()))
@@ -48,7 +49,7 @@ async fn signal(call: &Call<'_>, signal: Signal, entries: &[Arc<Entry>], paths: 
 
 async fn once_started(call: &Call<'_>, woken: Vec<Arc<Entry>>) -> Result<Vec<Session>, Error> {
     for entry in &woken {
-        until(entry, |view| !view.changing).await;
+        entry.until(|view| !view.changing).await;
     }
     call.show_all(&woken).await
 }
@@ -68,12 +69,16 @@ impl Handle for Park {
         signal(call, Signal::Park, &entries, &paths).await?;
         drop(no_spawn);
         for entry in &entries {
-            until(entry, |view| view.wanted || view.stored().state == State::Parked || view.stored().state.is_final())
+            entry
+                .until(|view| view.wanted || view.stored().state == State::Parked || view.stored().state.is_final())
                 .await;
         }
         for hive in &hives {
             // It binds the queen's note to the board.
             hive.catch_up().await?;
+        }
+        if self.target.is_none() && call.caller.is_none() {
+            call.node.engines.stop_idle().await;
         }
         call.show_all(&those(&entries, |view| view.stored().state == State::Parked)).await
     }
@@ -143,7 +148,7 @@ impl Handle for Wake {
         let entries = call.all_visible();
         for entry in &entries {
             // Only its holder's answer, or the want of one, tells whether a session is held.
-            until(entry, |view| !view.adopting).await;
+            entry.until(|view| !view.adopting).await;
         }
         let woken = if call.estop() { Vec::new() } else { those(&entries, |view| view.held) };
         call.refill(&woken)?;
@@ -151,7 +156,8 @@ impl Handle for Wake {
     }
 }
 
-async fn wake(call: &Call<'_>, woken: Vec<Arc<Entry>>) -> Result<Vec<Session>, Error> {
+async fn wake(call: &Call<'_>, mut woken: Vec<Arc<Entry>>) -> Result<Vec<Session>, Error> {
+    woken.retain(|entry| !call.node.engines.owns(entry));
     for entry in &woken {
         entry.order(Order::Wake, None).await?;
     }

@@ -13,7 +13,7 @@ use apiary_runtime::{Ask, Grant, Refusal, SpawnError};
 use apiary_session::{Body, Entry, Environment, Order, Record, Sandbox, Seed, Spec, allowed_variables};
 
 use super::{Call, Handle, context, terms};
-use crate::call::{check_text, shortened, until};
+use crate::call::{check_text, shortened};
 use crate::node::parent_path;
 
 /// Descriptors that a spawn must leave for clients, the store and the new session itself.
@@ -27,8 +27,9 @@ impl Handle for Spawn {
             let (name, model) =
                 self.runtime.split_once('/').map_or((&*self.runtime, None), |(name, model)| (name, Some(model)));
             let runtime = runtimes.resolve(name, environment.path()).map_err(Error::usage)?;
-            let model =
-                model.filter(|model| !model.is_empty()).map(String::from).or_else(|| runtime.models.first().cloned());
+            let model = model.filter(|model| !model.is_empty());
+            let runtime = runtimes.for_model(runtime, model).map_err(Error::usage)?;
+            let model = model.map(String::from).or_else(|| runtime.models.first().cloned());
             Ok((
                 runtime.name.clone(),
                 Body::Agent { runtime: runtime.into(), model, effort: self.effort, terminal: None },
@@ -46,6 +47,7 @@ impl Handle for Run {
             let mut argv = self.argv;
             if let Some(name) = &self.runtime {
                 let runtime = runtimes.resolve(name, environment.path()).map_err(Error::usage)?;
+                let runtime = runtimes.for_model(runtime, None).map_err(Error::usage)?;
                 if let Some(body) = Body::own_session(&runtime, &argv, self.size) {
                     return Ok((runtime.name, body));
                 }
@@ -148,7 +150,7 @@ async fn again(call: &Call<'_>, id: Id) -> Result<Spawned, Error> {
     let removed =
         || Error::failed("that operation started a session that has since been removed").hint("use another --id");
     let entry = call.directory().get(id).ok_or_else(removed)?;
-    until(&entry, |view| !view.adopting).await;
+    entry.until(|view| !view.adopting).await;
     if entry.view().held && entry.view().stored().holder_pid.is_none() {
         call.refill(std::slice::from_ref(&entry))?;
         entry.order(Order::Wake, None).await?;
@@ -157,7 +159,7 @@ async fn again(call: &Call<'_>, id: Id) -> Result<Spawned, Error> {
 }
 
 async fn started(call: &Call<'_>, entry: &Arc<Entry>) -> Result<Spawned, Error> {
-    until(entry, |view| !view.changing).await;
+    entry.until(|view| !view.changing).await;
     Ok(Spawned::Session(Box::new(call.show(entry).await?)))
 }
 

@@ -37,6 +37,7 @@ fn runtime(system: &str) -> Runtime {
         models: Vec::new(),
         network: None,
         constrained: false,
+        engine: None,
     }
 }
 

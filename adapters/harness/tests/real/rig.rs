@@ -58,6 +58,7 @@ impl Rig {
             models: vec!["scripted-1".into()],
             network: None,
             constrained: false,
+            engine: None,
         };
         // Not under /tmp, which Codex's sandbox leaves writable.
         let root = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();

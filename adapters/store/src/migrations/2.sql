@@ -28,3 +28,8 @@ CREATE TABLE routes (
     shadow   TEXT            -- JSON: what ran, and what the router would have chosen
 ) STRICT;
 CREATE INDEX routes_by_name ON routes (name);
+
+CREATE TABLE engines (
+    one    INTEGER PRIMARY KEY CHECK (one = 1),
+    record TEXT NOT NULL  -- JSON: each engine's phase and leases
+) STRICT;
