@@ -75,7 +75,7 @@ impl Hive {
             let own = playbook.roles.iter().find(|(_, role)| role.bare == "refuter").map(|(name, _)| &**name);
             let choice = match runtime {
                 Some(word) => Choice::named(&word),
-                None => hive.choose_model(board, own.unwrap_or(&playbook.root), None)?.map_err(|why| why.error)?,
+                None => hive.choose_model(board, own.unwrap_or(&playbook.root), None).map_err(|why| why.error)?,
             };
             hive.plan_agent(
                 board,

@@ -185,13 +185,14 @@ impl Hive {
     /// Hands a bee's work over if the router now has another runtime for it.
     async fn reroute(self: &Arc<Self>, bee: &Bee) -> Result<(), Error> {
         let (hive, own) = (self.clone(), bee.clone());
-        let choice = self.read(move |board| match own.task.place() {
-            Some((item, _, role)) => hive.choose_model(board, role, Some(item)),
-            None => hive.choose_model(board, &board.playbook().root, None),
+        let choice = self.read(move |board| {
+            let (role, item) =
+                own.task.place().map_or((&*board.playbook().root, None), |(item, _, role)| (role, Some(item)));
+            Ok(hive.choose_model(board, role, item).ok())
         });
         let runtime = bee.session.view().stored().runtime.clone();
-        match choice.await {
-            Ok(Ok(choice)) if Some(&choice.model.runtime) != runtime.as_ref() && !choice.is_degraded() => {
+        match choice.await? {
+            Some(choice) if Some(&choice.model.runtime) != runtime.as_ref() && !choice.is_degraded() => {
                 self.stop(bee, true).await
             }
             _ => Ok(()),

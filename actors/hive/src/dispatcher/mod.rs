@@ -2,10 +2,12 @@
 //!
 //! It works in rounds. A round compares the board with the hive's sessions and acts on the difference, so it does not
 //! matter how many pokes it stands for, or how far the last one got. `collect` deals with the bees that there are,
-//! `choose` finds the work that has none, and `start` starts one.
+//! `choose` finds the work that has none, `model` and `plan` say what its bee is to be, and `start` starts it.
 
 mod choose;
 mod collect;
+mod model;
+mod plan;
 mod start;
 
 use std::collections::{BTreeSet, HashSet, VecDeque};
@@ -19,7 +21,7 @@ use apiary_runtime::{Actor, Context, Fault, Signal, Task};
 use apiary_session::{Entry, View};
 pub(crate) use choose::Trouble;
 use jiff::tz::TimeZone;
-pub(crate) use start::Choice;
+pub(crate) use model::Choice;
 
 use crate::Hive;
 
@@ -32,7 +34,6 @@ pub(crate) enum Message {
     Poke,
     /// When the next round is due, if nothing comes before.
     RoundEnded(Option<Millis>),
-    BeeEnded,
 }
 
 /// What rounds remember. All of it can be found again.
@@ -120,7 +121,7 @@ impl Dispatcher {
                     let seen = sign(&views.borrow_and_update());
                     hive.poke();
                     if seen.0.is_final() || seen.3 || views.wait_for(|view| sign(view) != seen).await.is_err() {
-                        return Message::BeeEnded;
+                        return Message::Poke;
                     }
                 }
             });
@@ -138,7 +139,7 @@ impl Actor for Dispatcher {
 
     async fn handle(&mut self, message: Message, ctx: &mut Context<Message>) -> Result<(), Fault> {
         match message {
-            Message::Poke | Message::BeeEnded => self.begin_round(ctx),
+            Message::Poke => self.begin_round(ctx),
             Message::RoundEnded(next) => {
                 self.watch_bees(ctx);
                 if self.again.take() == Some(true) {
