@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use crate::{Millis, Question, decide};
 
 /// Raised whenever a question could get another answer than before.
-const RULES: u32 = 1;
+const RULES: u32 = 2;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Decision {

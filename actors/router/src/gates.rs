@@ -73,7 +73,7 @@ pub(crate) fn pass<'a>(question: &Question, candidate: &'a Candidate, demand: De
         Availability::Unchecked | Availability::Ready | Availability::Ensurable | Availability::Limited(_) => {}
     }
     let allowances = project(question, candidate)?;
-    operator(question, candidate, entry.is_some(), is_named)?;
+    operator(question, candidate, is_named)?;
 
     let mut missed = misses(demand.require, candidate, question);
     let shortfall = missed.len();
@@ -140,7 +140,7 @@ fn project<'a>(question: &'a Question, candidate: &Candidate) -> Result<Vec<&'a 
     Ok(deciding)
 }
 
-fn operator(question: &Question, candidate: &Candidate, is_bound: bool, is_named: bool) -> Result<(), Loss> {
+fn operator(question: &Question, candidate: &Candidate, is_named: bool) -> Result<(), Loss> {
     let (limits, billing) = (&question.limits, candidate.billing);
     let covers = |pattern: &Pattern| pattern.covers(&candidate.runtime, candidate.model.as_deref());
     if limits.models.as_ref().is_some_and(|allowed| !allowed.iter().any(covers)) {
@@ -149,9 +149,10 @@ fn operator(question: &Question, candidate: &Candidate, is_bound: bool, is_named
     if limits.billing.as_ref().is_some_and(|allowed| !allowed.contains(&billing)) {
         return lose(Layer::Operator, format!("{billing} is not in your [allow] billing"), Mend::AllowBilling);
     }
-    let is_admitted = is_named || (is_bound && limits.billing.is_some());
+    // A list that it has passed has its billing.
+    let is_admitted = is_named || limits.billing.is_some();
     if billing == Billing::Metered && !is_admitted {
-        return lose(Layer::Operator, "it is metered, and no binding of yours names its runtime", Mend::Bind);
+        return lose(Layer::Operator, "it is metered, and neither a binding nor [allow] billing admits it", Mend::Bind);
     }
     Ok(())
 }

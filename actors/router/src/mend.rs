@@ -1,5 +1,7 @@
 //! Says why nothing can be picked, with the lines that would mend it.
 
+use apiary_config::Billing;
+
 use crate::gates::{Loss, Mend};
 use crate::terms::misses;
 use crate::{Availability, Candidate, Layer, Question};
@@ -30,11 +32,22 @@ pub(crate) fn explain(question: &Question, losses: &[(&Candidate, Loss)]) -> Str
         let may_meet = || misses(&question.needs.require, candidate, question).iter().all(|miss| miss.line.is_some());
         loss.layer == first.layer || (!(is_absent && loss.layer == Layer::Binding) && may_meet())
     };
-    let hint = losses.iter().filter(has_hope).find_map(|(candidate, loss)| hint(question, candidate, &loss.mend));
-    let hint = hint.unwrap_or_else(|| {
-        format!("add a runtime that does what {} cannot to runtimes.toml, or change Playbook.json", nearest.label())
-    });
+    let mending = || losses.iter().filter(has_hope).find_map(|(candidate, loss)| hint(question, candidate, &loss.mend));
+    let hint =
+        unknown_producer(question).filter(|_| first.layer == Layer::Needs).or_else(mending).unwrap_or_else(|| {
+            format!("add a runtime that does what {} cannot to runtimes.toml, or change Playbook.json", nearest.label())
+        });
     format!("{why}\nhint: {hint}")
+}
+
+/// No model of this role's can mend that.
+fn unknown_producer(question: &Question) -> Option<String> {
+    let other = question.needs.require.not_same_publisher_as.as_ref();
+    let other = other.filter(|other| !question.producers.contains_key(*other))?;
+    Some(format!(
+        "the {other} must work on a model that has a `publisher` in runtimes.toml or catalogue.toml; \
+         `keeper models pick {other}` shows its model"
+    ))
 }
 
 fn hint(question: &Question, candidate: &Candidate, mend: &Mend) -> Option<String> {
@@ -63,7 +76,8 @@ fn hint(question: &Question, candidate: &Candidate, mend: &Mend) -> Option<Strin
         }
         Mend::AllowBilling => {
             let all: Vec<_> = limits.billing.iter().flatten().chain([&candidate.billing]).map(|b| b.name()).collect();
-            in_models("allow", format!("billing = {all:?}"))
+            let reach = (candidate.billing == Billing::Metered).then_some("  # for every role, bound or not");
+            in_models("allow", format!("billing = {all:?}{}", reach.unwrap_or_default()))
         }
         Mend::Describe(lines) => format!(
             "if you know better, describe {label} in catalogue.toml:\n  [models.{:?}]\n  {}",

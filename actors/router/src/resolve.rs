@@ -42,7 +42,8 @@ fn sift<'a>(question: &'a Question, demand: Demand) -> Sifted<'a> {
             Err(loss) => losses.push((candidate, loss)),
         }
     }
-    losses.sort_by_key(|(_, loss)| Reverse(loss.layer));
+    // The first is what a hint offers, which should not cost money if another need not.
+    losses.sort_by_key(|(candidate, loss)| (Reverse(loss.layer), candidate.billing == Billing::Metered));
     Sifted { fits, losses }
 }
 

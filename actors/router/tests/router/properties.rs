@@ -144,7 +144,9 @@ fn check(question: &Question, candidate: &Candidate, effort: Option<&str>, degra
     let run: Vec<_> = question.binding.iter().flat_map(|binding| &binding.run).map(ToString::to_string).collect();
     let (is_bound, is_named) = (ours.iter().any(|n| run.contains(n)), ours[..2].iter().any(|n| run.contains(n)));
     assert!(is_bound || run.is_empty());
-    assert!(billing != Billing::Metered || is_named || (is_bound && limits.billing.is_some()));
+    assert!(
+        billing != Billing::Metered || is_named || limits.billing.as_ref().is_some_and(|all| all.contains(&billing))
+    );
     assert!(limits.billing.as_ref().is_none_or(|all| all.contains(&billing)));
     assert!(limits.models.as_ref().is_none_or(|all| all.iter().any(|pattern| ours.contains(&pattern.to_string()))));
     for (pattern, windows) in &limits.windows {

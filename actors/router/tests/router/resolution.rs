@@ -23,7 +23,7 @@ fn a_preference_ranks_below_the_operators_order_and_above_cost() {
 }
 
 #[test]
-fn metered_billing_needs_a_binding_that_names_it_and_allow_can_still_refuse() {
+fn a_binding_that_names_a_metered_runtime_admits_it_and_allow_can_still_refuse() {
     let metered = |mut question: Question| {
         question.candidates.iter_mut().for_each(|candidate| candidate.billing = Billing::Metered);
         question
@@ -33,7 +33,32 @@ fn metered_billing_needs_a_binding_that_names_it_and_allow_can_still_refuse() {
     let mut named = metered(bound(&["b/*"]));
     assert_eq!(picked(&named), "b/medium");
     named.limits.billing = Some(vec![Billing::Local]);
-    assert!(unmet(&named).why.ends_with("[allow]\n  billing = [\"local\", \"metered\"]"));
+    assert!(unmet(&named).why.contains("[allow]\n  billing = [\"local\", \"metered\"]  # for every role"));
+}
+
+#[test]
+fn the_operators_allow_billing_admits_a_metered_model_with_no_binding_and_the_projects_does_not() {
+    let mut question = Question { data: from_json(json!({ "billing": ["subscription", "metered"] })), ..question() };
+    question.candidates[1].billing = Billing::Metered;
+    assert_eq!(picked(&question), "b/medium");
+    question.limits.billing = Some(vec![Billing::Subscription, Billing::Metered]);
+    assert_eq!(picked(&question), "a/small");
+    question.candidates[1].availability = Availability::Unchecked;
+    assert_eq!(picked(&question), "b/medium");
+}
+
+#[test]
+fn a_hint_offers_a_metered_model_last() {
+    let mut question = bound(&["*/unheard-of"]);
+    question.candidates[0].billing = Billing::Metered;
+    assert!(unmet(&question).why.contains("hint: to use a/small"));
+}
+
+#[test]
+fn the_hint_for_a_producer_of_unknown_origin_is_about_the_producers_model() {
+    let needs = from_json(json!({ "require": { "not_same_publisher_as": "drafter" } }));
+    let why = unmet(&Question { needs, ..question() }).why;
+    assert!(why.contains("hint: the drafter must work on a model that has a `publisher`"), "{why}");
 }
 
 #[test]
