@@ -48,12 +48,16 @@ pub struct Supervision {
     pub delay: Duration,
     /// Output after which it counts as crashed.
     pub fatal: Vec<String>,
+    /// How long a server that was ready may go without listing its model. `None` is for ever.
+    pub hang_timeout: Option<Duration>,
 }
 
 impl Default for Supervision {
     fn default() -> Self {
         let (window, delay) = (Duration::from_mins(10), Duration::from_secs(1));
-        Self { restarts: true, max_restarts: 3, window, delay, fatal: Vec::new() }
+        // Generous, since a server with one thread lists nothing while it works on a long prompt.
+        let hang_timeout = Some(Duration::from_mins(10));
+        Self { restarts: true, max_restarts: 3, window, delay, fatal: Vec::new(), hang_timeout }
     }
 }
 

@@ -57,6 +57,20 @@ fn a_crash_and_fatal_output_are_restarted_until_the_quarantine() {
 
 #[test]
 #[ignore = "needs node: run tests/run"]
+fn a_server_that_hangs_is_ended_and_started_again_also_by_a_later_node() {
+    let yard = yard("supervision = { hang_timeout_seconds = 3, restart_delay_milliseconds = 0 }");
+    yard.ok(ENSURE);
+    let first = yard.server(1);
+    yard.kill_node();
+    yard.set(&format!("hung.{}", first.pid), true);
+    yard.ok(&["up"]);
+    let second = yard.server(2);
+    assert_eq!(reaches(&yard, "tiny", EngineState::Serving).leases.len(), 1);
+    assert_eq!((first.is_alive(), second.is_alive()), (false, true));
+}
+
+#[test]
+#[ignore = "needs node: run tests/run"]
 fn a_lingering_engine_is_evicted_and_a_busy_one_is_not() {
     let yard = yard("");
     let entries = [("a", ""), ("twin", ""), ("b", "linger = \"1h\"")].map(|(name, keys)| yard.entry(name, keys));

@@ -1,5 +1,6 @@
 // A model server for the rules of engines: `server.mjs HOST PORT FOLDER UPSTREAM`.
 // It adds its pid to FOLDER/starts, and lists the model `tiny` unless FOLDER/loading exists. UPSTREAM answers the rest.
+// While FOLDER/hung.PID exists, it answers nothing.
 import { appendFileSync, existsSync } from "node:fs";
 import { createServer, request } from "node:http";
 
@@ -10,6 +11,9 @@ if (existsSync(`${folder}/broken`)) {
 }
 process.on("SIGUSR2", () => console.log("error: device lost"));
 createServer((asked, reply) => {
+  if (existsSync(`${folder}/hung.${process.pid}`)) {
+    return;
+  }
   if (asked.url === "/v1/models") {
     reply.end(JSON.stringify({ data: [{ id: existsSync(`${folder}/loading`) ? "another" : "tiny" }] }));
     return;

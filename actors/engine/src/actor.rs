@@ -52,20 +52,20 @@ pub(crate) struct Manager {
     runs: HashMap<String, oneshot::Sender<()>>,
     watched: HashMap<Process, Task>,
     timer: Option<Task>,
+    /// As the file had it for the last asker. To read it again might fail, which must not lift it.
+    memory_limit: Option<u64>,
 }
 
 impl Manager {
     pub(crate) fn new(engines: Engines) -> Self {
-        let (machine, stored, effects, waiting, runs, watched, timer) = Default::default();
-        Self { engines, machine, stored, effects, waiting, runs, watched, timer }
-    }
-
-    fn file(&self) -> Result<engines::Engines, Error> {
-        engines::Engines::load(&self.engines.site.home).map_err(Error::usage)
+        let (machine, stored, effects, waiting, runs, watched, timer, memory_limit) = Default::default();
+        Self { engines, machine, stored, effects, waiting, runs, watched, timer, memory_limit }
     }
 
     fn ask(&mut self, name: &str, holder: Holder, expected: Option<&str>) -> Result<(), Error> {
-        let engine = self.file()?.get(name).map_err(Error::usage)?;
+        let file = engines::Engines::load(&self.engines.site.home).map_err(Error::usage)?;
+        let engine = file.get(name).map_err(Error::usage)?;
+        self.memory_limit = file.memory_limit;
         if let Some(expected) = expected.filter(|expected| *expected != engine.endpoint()) {
             return Err(Error::failed(format!("the engine {name} is no longer at {expected}"))
                 .hint("give it that `port` in engines.toml, or spawn a new session"));
@@ -95,8 +95,7 @@ impl Manager {
     }
 
     async fn finish(&mut self, ctx: &mut Ctx) {
-        let limit = || engines::Engines::load(&self.engines.site.home).ok()?.memory_limit;
-        self.machine.advance(apiary_protocol::now(), || status::memory(limit()), &mut self.effects);
+        self.machine.advance(apiary_protocol::now(), || status::memory(self.memory_limit), &mut self.effects);
         if self.machine != self.stored {
             let record = serde_json::to_string(&self.machine).expect("the machine is plain data");
             // On a full disk engines must still drain. The next change stores this one too.

@@ -1,6 +1,6 @@
 //! One start of a server, to its end. A run gives its [`Down`] only once the session has ended.
 //!
-//! The port is polled until the server is ready. After that a run waits for events alone.
+//! The port is polled until the server is ready. After that it is asked only seldom, to notice a hang.
 
 use std::io::Read;
 use std::os::unix::fs::DirBuilderExt;
@@ -22,6 +22,8 @@ use crate::machine::{Down, Phase};
 
 const PROBE_EVERY: Duration = Duration::from_millis(100);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
+/// How often a ready server is asked within its `hang_timeout`.
+const CHECKS: u32 = 10;
 const RETRY: Duration = Duration::from_secs(1);
 /// The most that is read of a list of models, and of output at one time.
 const PAGE: usize = 1 << 20;
@@ -39,6 +41,15 @@ fn fault(how: String) -> Down {
 
 fn stopped(how: &str) -> Down {
     Down { crashed: false, how: how.into() }
+}
+
+/// It keeps no connection open, since some servers have only one.
+fn client() -> reqwest::Result<reqwest::Client> {
+    // It fails only if the program has chosen a provider already.
+    #[allow(deprecated, reason = "reqwest needs a provider, though it will use no TLS")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0);
+    client.redirect(reqwest::redirect::Policy::none()).build()
 }
 
 impl Run {
@@ -117,6 +128,10 @@ impl Run {
     }
 
     async fn watch(&self, session: &Entry, from: Phase) -> Down {
+        let client = match client() {
+            Ok(client) => client,
+            Err(error) => return stopped(&format!("cannot be asked for its models: {error}")),
+        };
         let mut is_ready = matches!(from, Phase::Serving | Phase::Lingering { .. });
         loop {
             session.until(|view| !view.adopting && (view.stored().pid.is_some() || self.ending(view).is_some())).await;
@@ -129,34 +144,50 @@ impl Run {
                 let patience = self.engine.startup_timeout;
                 tokio::select! {
                     () = changed() => continue,
-                    listed = timeout(patience, self.listed(session)) => match listed {
+                    listed = timeout(patience, self.listed(session, &client)) => match listed {
                         Ok(Ok(())) => self.tell(true).await,
                         Ok(Err(down)) => return down,
                         Err(_) => return fault(format!("did not list {} within {patience:?}", self.engine.model_id)),
                     },
                 }
             }
-            changed().await;
+            tokio::select! {
+                () = changed() => {}
+                down = self.hang(session, &client) => return down,
+            }
             is_ready = false;
             self.tell(false).await;
         }
     }
 
     /// Waits until the session's own server lists the model.
-    async fn listed(&self, session: &Entry) -> Result<(), Down> {
-        // It fails only if the program has chosen a provider already.
-        #[allow(deprecated, reason = "reqwest needs a provider, though it will use no TLS")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PROBE_TIMEOUT);
-        let client = client.redirect(reqwest::redirect::Policy::none()).build();
-        let client = client.map_err(|error| stopped(&format!("cannot be asked for its models: {error}")))?;
-        while self.probe(&client).await != Some(true) {
+    async fn listed(&self, session: &Entry, client: &reqwest::Client) -> Result<(), Down> {
+        while timeout(PROBE_TIMEOUT, self.probe(client)).await != Ok(Some(true)) {
             sleep(PROBE_EVERY).await;
         }
         let holder = session.view().stored().holder_pid.and_then(|pid| Process::of(pid).ok());
         match holder.is_some_and(|holder| holder.listens_on(self.engine.port)) {
             true => Ok(()),
             false => Err(stopped(&format!("cannot serve: {}", self.port_is_taken()))),
+        }
+    }
+
+    /// Waits until a server that was ready has gone too long without listing the model.
+    async fn hang(&self, session: &Entry, client: &reqwest::Client) -> Down {
+        let Some(patience) = self.engine.supervision.hang_timeout else { return std::future::pending().await };
+        loop {
+            sleep(patience / CHECKS).await;
+            // One request waits as long as it takes, so that none pile up before a server that is only busy.
+            let answers = async {
+                while self.probe(client).await != Some(true) {
+                    sleep(patience / CHECKS).await;
+                }
+            };
+            let is_frozen =
+                || session.view().stored().state == State::Paused || self.engines.site.custody.latch().is_some();
+            if timeout(patience, answers).await.is_err() && !is_frozen() {
+                return fault(format!("hung: it did not list {} for {patience:?}", self.engine.model_id));
+            }
         }
     }
 

@@ -152,12 +152,13 @@ fn knobs(table: &Field<'_>, entry: &mut Entry) -> Result<(), ConfigError> {
 }
 
 fn supervision(table: &Field<'_>) -> Result<Supervision, ConfigError> {
-    const KEYS: [&str; 5] = [
+    const KEYS: [&str; 6] = [
         "restart_on_failure",
         "max_restarts",
         "restart_window_seconds",
         "restart_delay_milliseconds",
         "fatal_output_substrings",
+        "hang_timeout_seconds",
     ];
     let mut rules = Supervision::default();
     for field in table.table("{ max_restarts = 3 }")? {
@@ -166,6 +167,9 @@ fn supervision(table: &Field<'_>) -> Result<Supervision, ConfigError> {
             "max_restarts" => rules.max_restarts = count(&field, 0)? as u32,
             "restart_window_seconds" => rules.window = Duration::from_secs(count(&field, 1)?),
             "restart_delay_milliseconds" => rules.delay = Duration::from_millis(count(&field, 0)?),
+            "hang_timeout_seconds" => {
+                rules.hang_timeout = Some(Duration::from_secs(count(&field, 0)?)).filter(|time| !time.is_zero());
+            }
             "fatal_output_substrings" => {
                 let texts = field.texts("[\"out of memory\"]")?.into_iter();
                 rules.fatal = texts.filter(|text| !text.trim().is_empty()).map(Into::into).collect();
