@@ -118,6 +118,10 @@ impl Models {
         Document::read(Models::path(home))?.map_or_else(|| Ok(Models::default()), |document| file::read(&document))
     }
 
+    pub fn has_bindings(&self) -> bool {
+        !self.bindings.is_empty()
+    }
+
     /// The most specific binding of the role.
     pub fn binding(&self, role: RoleName) -> Option<&Binding> {
         let ranked = self.bindings.iter().filter_map(|binding| Some((role.rank(&binding.key)?, binding)));

@@ -1,13 +1,16 @@
 //! `keeper models`: which model a role would get, and why.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use apiary_config::models::Models;
-use apiary_playbook::{File, PROJECT_FILE};
+use apiary_config::Home;
+use apiary_config::models::{Binding, Models};
+use apiary_config::profile::Folder;
+use apiary_playbook::{File, PROJECT_FILE, Playbook};
 use apiary_protocol::Error;
 use apiary_protocol::actions::{EngineStatus, ModelsPick, ModelsWhy};
-use apiary_router::{Choice, Decision};
+use apiary_router::{Choice, Decision, Layer};
 use apiary_supervisors::routing::{self, Evidence, Refreshed, Situation};
 
 use super::output::verdict;
@@ -39,7 +42,11 @@ pub(super) fn run(verb: Verb, cx: &mut Context) -> Ending {
     match verb {
         Verb::Pick(args) => {
             let decision = from_hive(&args, cx)?.map_or_else(|| from_files(&args.role, cx), Ok)?;
-            show(&decision, cx)
+            let shown = show(&decision, cx);
+            for remark in remarks(&decision, &cx.client.home) {
+                cx.out.note(|_| format!("note: {}", text::line(&remark)));
+            }
+            shown
         }
         Verb::Why { session } => show(&record(cx.client.call(&ModelsWhy { session })?)?, cx),
         Verb::Refresh => refresh(cx),
@@ -68,22 +75,78 @@ fn from_files(role: &str, cx: &Context) -> Result<Decision, Error> {
         Error::usage("there is no Playbook.json here or above").hint("go to a project, or name a hive with --hive")
     })?;
     let playbook = super::playbook::Which { file: Some(project.into()) }.playbook(cx)?;
+    ask(routing::pick, project, &playbook, role, cx)
+}
+
+/// Asks in this process's environment, with no item and no evidence.
+fn ask<T>(pick: impl FnOnce(&Situation) -> T, project: &Path, playbook: &Playbook, role: &str, cx: &Context) -> T {
     let variables = std::env::vars_os().map(|(name, value)| (name.into_string(), value.into_string()));
     let env: BTreeMap<_, _> = variables.filter_map(|(name, value)| name.ok().zip(value.ok())).collect();
-    let running = cx.client.sibling().call_if_up(&EngineStatus { engine: None }).transpose();
-    let engines = running.unwrap_or_else(|| routing::cold_status(&cx.client.home));
-    routing::pick(&Situation {
+    let engines = LazyCell::new(|| {
+        let running = cx.client.sibling().call_if_up(&EngineStatus { engine: None }).transpose();
+        running.unwrap_or_else(|| routing::cold_status(&cx.client.home))
+    });
+    pick(&Situation {
         home: &cx.client.home,
         env: &env,
         project,
-        playbook: &playbook,
+        playbook,
         role,
         item: None,
         evidence: &Evidence::default(),
         limited: &|_| None,
-        engines: &|| engines.clone(),
+        engines: &|| (*engines).clone(),
         now: apiary_protocol::now(),
     })
+}
+
+/// The roles that no model here can ever serve, as a problem and a hint for each layer that leaves nothing.
+pub(super) fn lacks(project: &Path, playbook: &Playbook, cx: &Context) -> Vec<(String, String)> {
+    // A session sees neither the operator's logins nor their files.
+    if std::env::var_os("APIARY_SESSION").is_some() {
+        return Vec::new();
+    }
+    let decisions = match ask(routing::pick_all, project, playbook, "", cx) {
+        Ok(decisions) => decisions,
+        Err(error) => {
+            let said = error.to_string();
+            let (problem, hint) = said.rsplit_once("\nhint: ").unwrap_or((&said, "mend that file"));
+            return vec![(format!("no model can be chosen: {problem}"), hint.into())];
+        }
+    };
+    let mut by_layer = BTreeMap::<_, Vec<&str>>::new();
+    for decision in decisions.iter().filter(|it| it.unmet.as_ref().is_some_and(|unmet| unmet.retry_at.is_none())) {
+        let nearest = decision.alternatives.first().map(|nearest| nearest.layer);
+        by_layer.entry(nearest).or_default().push(&decision.question.role);
+    }
+    let lack = |(layer, roles): (Option<Layer>, Vec<&str>)| {
+        let why = layer.map_or("no harness is installed".into(), |layer| format!("none is left after {layer}"));
+        let hint = format!("`keeper models pick {}` says what would mend it", roles[0]);
+        (format!("there is no model for {}: {why}", roles.join(", ")), hint)
+    };
+    by_layer.into_iter().map(lack).collect()
+}
+
+/// What in `models.toml` does not do what its writer may think.
+fn remarks(decision: &Decision, home: &Home) -> Vec<String> {
+    let models = Models::load(home).unwrap_or_default();
+    let idle = models.idle.iter().map(|key| format!("this version does not act on {key} in models.toml"));
+    let mut remarks: Vec<_> = idle.collect();
+    let Some(Binding { key, run, profile, .. }) = &decision.question.binding else {
+        let unbound = format!("no binding in models.toml is for {}", decision.question.key);
+        remarks.extend(models.has_bindings().then_some(unbound));
+        return remarks;
+    };
+    if run.is_empty() {
+        remarks.push(format!("the binding \"{key}\" has no `run`, so the router chooses the model"));
+    }
+    if let Some(name) = profile.as_ref().filter(|name| Folder::find(home, name).is_err()) {
+        remarks.push(format!(
+            "the binding \"{key}\" names the profile {name}, which does not exist, so the role cannot start; \
+             run `keeper profile new {name}`"
+        ));
+    }
+    remarks
 }
 
 fn read(path: &Path) -> Result<File, Error> {
@@ -92,9 +155,6 @@ fn read(path: &Path) -> Result<File, Error> {
 
 fn show(decision: &Decision, cx: &mut Context) -> Ending {
     let printed = cx.out.either(decision, |style| words(style, decision));
-    for key in Models::load(&cx.client.home).map(|models| models.idle).unwrap_or_default() {
-        cx.out.note(|_| format!("note: this version does not act on {} in models.toml", text::line(&key)));
-    }
     if decision.selected.is_some() { printed } else { verdict(printed, 1) }
 }
 

@@ -79,12 +79,16 @@ pub(super) fn run(verb: Verb, cx: &mut Context) -> Ending {
 }
 
 impl Which {
-    fn open(&self, cx: &Context) -> Result<(File, Shelf), Error> {
-        let path = match &self.file {
+    fn path(&self) -> PathBuf {
+        match &self.file {
             Some(folder) if folder.is_dir() => folder.join(PROJECT_FILE),
             Some(file) => file.clone(),
             None => nearest(),
-        };
+        }
+    }
+
+    fn open(&self, cx: &Context) -> Result<(File, Shelf), Error> {
+        let path = self.path();
         let shelf = shelf(path.parent().unwrap_or(Path::new("")), cx)?;
         let by_name = || {
             let name = path.to_str().filter(|_| path.symlink_metadata().is_err())?.to_lowercase();
@@ -130,7 +134,12 @@ fn check(which: &Which, cx: &mut Context) -> Ending {
     let mut warn = |rule: &str, message, suggestion| {
         warnings.push(Finding { file: file.name.clone(), line: 1, column: 1, rule: rule.into(), message, suggestion });
     };
-    for (problem, hint) in shelf.lacks(playbook.as_ref().unwrap_or(&Playbook::default())) {
+    let mut lacks = shelf.lacks(playbook.as_ref().unwrap_or(&Playbook::default()));
+    if let Some(playbook) = &playbook {
+        let project = which.path().with_file_name(".").canonicalize().unwrap_or_default();
+        lacks.extend(super::models::lacks(&project, playbook, cx));
+    }
+    for (problem, hint) in lacks {
         warn("machine", format!("on this machine, {problem}"), hint);
     }
     if let Some(unbuilt) = playbook.map(|it| it.unbuilt()).filter(|some| !some.is_empty()) {

@@ -9,12 +9,12 @@ mod listed;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use apiary_config::models::{Models, RoleName};
+use apiary_config::models::{Models, Pattern, RoleName};
 use apiary_config::{Home, Runtime};
 use apiary_playbook::{Capability, Playbook, Role, RoleKind, Test, Trigger};
 use apiary_protocol::actions::Engine;
 use apiary_protocol::{Error, Millis};
-use apiary_router::{Decision, Producer, Question};
+use apiary_router::{Candidate, Decision, Producer, Question};
 
 pub use apiary_engine::cold_status;
 
@@ -59,71 +59,105 @@ pub struct Evidence(apiary_router::Evidence);
 
 /// An error is a file that cannot be used, or a role that is no agent. That nothing fits is a decision.
 pub fn pick(situation: &Situation) -> Result<Decision, Error> {
-    let models = Models::load(situation.home).map_err(Error::usage)?;
-    let (name, role) = situation.playbook.role(situation.role).map_err(Error::usage)?;
-    if !matches!(role.kind, RoleKind::Agent { .. }) {
-        return Err(Error::usage(format!("the role {name} is not an agent's, so it has no model"))
-            .hint("`keeper playbook show` lists the roles"));
+    Asker::new(situation)?.decide(situation.role)
+}
+
+/// The decision for each role that is an agent's, whichever the situation names.
+pub fn pick_all(situation: &Situation) -> Result<Vec<Decision>, Error> {
+    let mut asker = Asker::new(situation)?;
+    let agents = situation.playbook.roles.iter().filter(|(_, role)| matches!(role.kind, RoleKind::Agent { .. }));
+    agents.map(|(name, _)| asker.decide(name)).collect()
+}
+
+/// One reading of the operator's files, for several questions.
+struct Asker<'a> {
+    situation: &'a Situation<'a>,
+    models: Models,
+    /// By the `run` of a binding.
+    gathered: Vec<(Vec<Pattern>, Vec<Candidate>)>,
+}
+
+impl<'a> Asker<'a> {
+    fn new(situation: &'a Situation<'a>) -> Result<Self, Error> {
+        Ok(Asker { situation, models: Models::load(situation.home).map_err(Error::usage)?, gathered: Vec::new() })
     }
-    let mut asked = question(situation, &models, name, role)?;
-    match &situation.item {
-        Some(About { id, class, producers, relaxed }) => {
-            asked.evidence = situation.evidence.0.tallies(name, class);
-            asked.rejections = situation.evidence.0.rejections(name, class, id);
-            (asked.class, asked.producers, asked.relaxed) = (class.clone(), producers.clone(), *relaxed);
+
+    fn decide(&mut self, role: &str) -> Result<Decision, Error> {
+        let situation = self.situation;
+        let (name, role) = situation.playbook.role(role).map_err(Error::usage)?;
+        if !matches!(role.kind, RoleKind::Agent { .. }) {
+            return Err(Error::usage(format!("the role {name} is not an agent's, so it has no model"))
+                .hint("`keeper playbook show` lists the roles"));
         }
-        None => {
-            for other in independent_of(role) {
-                asked.producers.extend(foreseen(situation, &models, other)?.map(|producer| (other.clone(), producer)));
+        let mut asked = self.question(name, role)?;
+        match &situation.item {
+            Some(About { id, class, producers, relaxed }) => {
+                asked.evidence = situation.evidence.0.tallies(name, class);
+                asked.rejections = situation.evidence.0.rejections(name, class, id);
+                (asked.class, asked.producers, asked.relaxed) = (class.clone(), producers.clone(), *relaxed);
+            }
+            None => {
+                for other in independent_of(role) {
+                    asked.producers.extend(self.foreseen(other)?.map(|producer| (other.clone(), producer)));
+                }
             }
         }
+        Ok(apiary_router::decide(asked))
     }
-    Ok(apiary_router::decide(asked))
-}
 
-/// Who would do a role's work, if it began now.
-fn foreseen(situation: &Situation, models: &Models, name: &str) -> Result<Option<Producer>, Error> {
-    let (name, role) = situation.playbook.role(name).map_err(Error::usage)?;
-    Ok(match role.kind {
-        RoleKind::Human { .. } => Some(Producer::Human),
-        RoleKind::Agent { .. } => {
-            let selected = apiary_router::decide(question(situation, models, name, role)?).selected;
-            selected.and_then(|choice| choice.publisher).map(Producer::Model)
-        }
-        RoleKind::Tool { .. } | RoleKind::Process { .. } => None,
-    })
-}
+    /// Who would do a role's work, if it began now.
+    fn foreseen(&mut self, name: &str) -> Result<Option<Producer>, Error> {
+        let (name, role) = self.situation.playbook.role(name).map_err(Error::usage)?;
+        Ok(match role.kind {
+            RoleKind::Human { .. } => Some(Producer::Human),
+            RoleKind::Agent { .. } => {
+                let selected = apiary_router::decide(self.question(name, role)?).selected;
+                selected.and_then(|choice| choice.publisher).map(Producer::Model)
+            }
+            RoleKind::Tool { .. } | RoleKind::Process { .. } => None,
+        })
+    }
 
-/// The question for no item in particular.
-fn question(situation: &Situation, models: &Models, name: &str, role: &Role) -> Result<Question, Error> {
-    let Situation { playbook, project, now, evidence: Evidence(evidence), .. } = *situation;
-    let policy = &playbook.policy;
-    let capability = role.capability.as_ref().map(Capability::as_str);
-    let keyed = RoleName { playbook: &role.playbook, role: &role.bare, capability };
-    let binding = models.binding(keyed);
-    // Not the playbook's name, which a project chooses for itself.
-    let paths: Vec<_> = [Some(project.as_os_str()), project.file_name()].into_iter().flatten().collect();
-    let names: Vec<_> = paths.iter().filter_map(|path| path.to_str()).collect();
-    let answered = models.relaxed(keyed, &names, now.try_into().unwrap_or(i64::MAX));
-    let class = role.needs.class.as_ref().or_else(|| usual_type(playbook, name)).cloned().unwrap_or_default();
-    Ok(Question {
-        role: name.into(),
-        key: format!("{}/{}", role.playbook, role.bare),
-        judged: evidence.knows(name) || is_checked(playbook, role),
-        needs: role.needs.clone(),
-        data: policy.data.clone(),
-        floor: policy.effort_floor.get(name).copied(),
-        relaxations: policy.enable.relaxations,
-        mode: models.mode,
-        binding: binding.cloned(),
-        limits: models.limits.clone(),
-        answered: answered.iter().filter(|_| policy.enable.standing_answers).map(|&term| term.into()).collect(),
-        evidence: evidence.tallies(name, &class),
-        class,
-        candidates: candidates::gather(situation, binding.map_or(&[], |binding| &binding.run))?,
-        now,
-        ..Question::default()
-    })
+    /// The question for no item in particular.
+    fn question(&mut self, name: &str, role: &Role) -> Result<Question, Error> {
+        let Situation { playbook, project, now, evidence: Evidence(evidence), .. } = *self.situation;
+        let (policy, models) = (&playbook.policy, &self.models);
+        let capability = role.capability.as_ref().map(Capability::as_str);
+        let keyed = RoleName { playbook: &role.playbook, role: &role.bare, capability };
+        let binding = models.binding(keyed);
+        // Not the playbook's name, which a project chooses for itself.
+        let paths: Vec<_> = [Some(project.as_os_str()), project.file_name()].into_iter().flatten().collect();
+        let names: Vec<_> = paths.iter().filter_map(|path| path.to_str()).collect();
+        let answered = models.relaxed(keyed, &names, now.try_into().unwrap_or(i64::MAX));
+        let class = role.needs.class.as_ref().or_else(|| usual_type(playbook, name)).cloned().unwrap_or_default();
+        let run = binding.map(|binding| binding.run.clone()).unwrap_or_default();
+        let candidates = match self.gathered.iter().find(|(known, _)| *known == run) {
+            Some((_, candidates)) => candidates.clone(),
+            None => {
+                let candidates = candidates::gather(self.situation, &run)?;
+                self.gathered.push((run, candidates.clone()));
+                candidates
+            }
+        };
+        Ok(Question {
+            role: name.into(),
+            key: format!("{}/{}", role.playbook, role.bare),
+            judged: evidence.knows(name) || is_checked(playbook, role),
+            needs: role.needs.clone(),
+            data: policy.data.clone(),
+            floor: policy.effort_floor.get(name).copied(),
+            relaxations: policy.enable.relaxations,
+            mode: models.mode,
+            binding: binding.cloned(),
+            limits: models.limits.clone(),
+            answered: answered.iter().filter(|_| policy.enable.standing_answers).map(|&term| term.into()).collect(),
+            evidence: evidence.tallies(name, &class),
+            class,
+            candidates,
+            now,
+            ..Question::default()
+        })
+    }
 }
 
 /// The first type that has a state of this role's.

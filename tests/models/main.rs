@@ -112,6 +112,39 @@ fn a_standing_answer_lets_one_publisher_review_its_own_work() {
 }
 
 #[test]
+fn pick_says_what_a_binding_lacks_and_refuses_none() {
+    let rig = operator(&["claude"], &[CLAUDE]);
+    let notes = |models: &str| {
+        rig.configure("models.toml", models);
+        let output = rig.output(&["models", "pick", "writer"]);
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stderr).unwrap()
+    };
+    let said = notes("[bindings.writer]\nprofile = 'prose'");
+    assert!(said.contains("has no `run`") && said.contains("run `keeper profile new prose`"), "{said}");
+    assert!(notes("[bindings.writter]\nrun = 'claude'").contains("no binding in models.toml is for press/writer"));
+    assert_eq!(notes("[bindings.writer]\nrun = 'claude'"), "");
+    rig.ok(&["profile", "new", "prose"]);
+    assert_eq!(notes("[bindings.writer]\nrun = 'claude'\nprofile = 'prose'"), "");
+}
+
+#[test]
+fn playbook_check_warns_once_for_each_cause_of_roles_that_have_no_model_here() {
+    let warnings = |rig: &Rig| -> Vec<String> {
+        let checked: serde_json::Value = rig.json(&["playbook", "check"]);
+        let ours = checked["warnings"].as_array().unwrap().iter().filter(|warning| warning["rule"] == "machine");
+        let messages = ours.map(|warning| warning["message"].as_str().unwrap());
+        messages.filter_map(|message| Some(message.split_once("no model ")?.1.into())).collect()
+    };
+    assert_eq!(warnings(&operator(&[], &[])), ["for chief, editor, writer: no harness is installed"]);
+    assert_eq!(warnings(&operator(&["claude"], &[CLAUDE])), ["for editor: none is left after the role's needs"]);
+    let rig = operator(&["claude", "codex"], &[CLAUDE, CODEX]);
+    assert!(warnings(&rig).is_empty());
+    rig.configure("models.toml", "[alow]");
+    assert!(matches!(&warnings(&rig)[..], [only] if only.contains("models.toml:1")));
+}
+
+#[test]
 #[ignore = "needs claude, codex, pi and opencode: run tests/run"]
 fn the_real_harnesses_list_their_models() {
     let (mut rig, model) = (operator(&[], &[]), scripted_model::Model::start(|_| scripted_model::Reply::say("unused")));
