@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use crate::launch::{Draft, unicode};
@@ -83,7 +84,7 @@ pub(crate) enum Door {
     /// A harness renews a token by replacing this file under a lock beside it, so it must write the folder. All else in
     /// there is closed, and so that none of the `reserved` entries can be added, each is made: a name that ends in a slash
     /// as a folder, and any other as a file that says nothing.
-    Renewal { file: PathBuf, reserved: &'static [&'static str] },
+    Renewal { file: PathBuf, reserved: &'static [&'static str], follows_links: bool },
 }
 
 impl Launch {
@@ -94,7 +95,15 @@ impl Launch {
         for door in std::mem::take(&mut self.doors) {
             match door {
                 Door::Key { file, words } if has(&file, words) => self.reach.read.push(file),
-                Door::Renewal { file, reserved } if has(&file, "\"refresh") => {
+                // It would spend the refresh token, and then fail to save the next.
+                Door::Renewal { file, follows_links: true, .. } if has(&file, "\"refresh") && file.is_symlink() => {
+                    return Err(io::Error::other(format!(
+                        "the login {} is a link, through which a sandboxed agent could not save a renewed \
+                         token\nhint: put the file itself there, or give the runtime a `credential`",
+                        file.display()
+                    )));
+                }
+                Door::Renewal { file, reserved, .. } if has(&file, "\"refresh") => {
                     open_for_renewal(&file, reserved, &mut self.reach).map_err(|error| {
                         io::Error::new(error.kind(), format!("cannot share the login {}: {error}", file.display()))
                     })?;
@@ -108,11 +117,14 @@ impl Launch {
 
 fn open_for_renewal(file: &Path, reserved: &[&str], reach: &mut Reach) -> io::Result<()> {
     let (Some(folder), Some(login)) = (file.parent(), file.file_name()) else { return Ok(()) };
+    // The person's harness may later keep keys and transcripts in these.
+    let mut private = fs::OpenOptions::new();
+    private.write(true).create_new(true).mode(0o600);
     for name in reserved {
         let (path, nothing) = (folder.join(name), if name.ends_with(".json") { "{}\n" } else { "" });
         let made = match name.ends_with('/') {
-            true => fs::create_dir(path),
-            false => fs::File::create_new(path).and_then(|mut file| file.write_all(nothing.as_bytes())),
+            true => fs::DirBuilder::new().mode(0o700).create(path),
+            false => private.open(path).and_then(|mut file| file.write_all(nothing.as_bytes())),
         };
         made.or_else(|error| if error.kind() == ErrorKind::AlreadyExists { Ok(()) } else { Err(error) })?;
     }

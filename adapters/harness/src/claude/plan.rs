@@ -109,7 +109,7 @@ pub(super) fn share_login(intent: &Intent, draft: &mut Draft) -> Result<(), Plan
 
     let file = folder.join(".credentials.json");
     draft.reach.read.push(file.clone());
-    draft.doors.push(Door::Renewal { file, reserved: OBEYED });
+    draft.doors.push(Door::Renewal { file, reserved: OBEYED, follows_links: false });
     let pick = format!(r#"s/.*"{CONSOLE_KEY}": *"\([^"]*\)".*/\1/p"#);
     draft.prelude += &format!("key=$(sed -n '{pick}' {} 2>/dev/null)\n", quoted(unicode(&state)?));
     draft.prelude += &format!("[ -z \"$key\" ] || export {KEY}=\"$key\"\n");

@@ -158,7 +158,7 @@ fn confine(intent: &Intent, config: &mut Value, draft: &mut Draft) -> Result<&'s
 pub(super) fn share_login(intent: &Intent, draft: &mut Draft) -> Result<(), PlanError> {
     let (theirs, home) = (THEIRS.of(intent)?, intent.dir.join("codex/home"));
     draft.set("CODEX_HOME", unicode(&home)?);
-    draft.doors.push(Door::Renewal { file: theirs.join("auth.json"), reserved: OBEYED });
+    draft.doors.push(Door::Renewal { file: theirs.join("auth.json"), reserved: OBEYED, follows_links: true });
     draft.share(&theirs, &["auth.json", "config.toml", ".env"], &home)
 }
 

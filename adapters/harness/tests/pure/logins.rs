@@ -1,4 +1,5 @@
 use std::fs;
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::PathBuf;
 
 use apiary_config::Runtime;
@@ -59,4 +60,16 @@ fn only_a_login_that_is_renewed_opens_its_folder_and_then_all_else_there_is_clos
     assert!(["AGENTS.md", "history.jsonl", "hooks.json", "skills"].into_iter().all(is_hidden));
     assert!(!is_hidden("auth.json") && !is_hidden("auth.json.lock"));
     assert_eq!(["AGENTS.md", "hooks.json"].map(|name| fs::read_to_string(at(name)).unwrap()), ["theirs", "{}\n"]);
+    assert_eq!([".env", "sessions"].map(|name| fs::metadata(at(name)).unwrap().mode() & 0o077), [0, 0]);
+}
+
+#[test]
+fn a_login_whose_renewal_could_not_be_saved_is_refused_and_its_folder_left_alone() {
+    let (folder, real) = (tempfile::tempdir().unwrap(), tempfile::NamedTempFile::new().unwrap());
+    fs::write(&real, r#"{"tokens": {"refresh_token": "made-up"}}"#).unwrap();
+    symlink(&real, folder.path().join("auth.json")).unwrap();
+    let env = [("CODEX_HOME", folder.path().to_str().unwrap())];
+    let mut launch = planned_with(&runtime("codex"), &Profile::default(), &env, |_| ()).unwrap();
+    assert!(launch.open_login().unwrap_err().to_string().contains("is a link"));
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
 }
