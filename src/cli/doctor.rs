@@ -3,7 +3,11 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use apiary_config::{Home, Runtime, Settings};
+use apiary_config::engines::Engines;
+use apiary_config::models::Models;
+use apiary_config::network::Networks;
+use apiary_config::profile::Folder;
+use apiary_config::{ConfigError, Home, Runtime, Settings};
 use apiary_custody::Role;
 use apiary_os::Landlock;
 use apiary_protocol::ErrorKind;
@@ -21,15 +25,19 @@ const DISK_PROBLEM: u64 = 16 * MIB;
 const DISK_WARNING: u64 = 512 * MIB;
 const FEW_DESCRIPTORS: u64 = 4096;
 
-const NO_SANDBOX: &str = "Only a harness with a sandbox of its own can be spawned, and a session can run no program. It \
-    takes Linux 5.12 and user namespaces: see the sysctls user.max_user_namespaces and \
+const NO_SANDBOX: &str = "Only a harness with a sandbox of its own can be spawned, and a session can run no program";
+const NAMESPACES: &str = "The full sandbox takes Linux 5.12 and user namespaces: see the sysctls user.max_user_namespaces and \
     kernel.apparmor_restrict_unprivileged_userns, or inside a sandbox `keeper project allow namespaces`";
 
 pub(super) fn run(cx: &mut Context) -> Ending {
     let client = &mut cx.client;
     let home = client.home.clone();
-    let mut checks = vec![folders(&home), settings(&home)];
+    let mut checks = vec![folders(&home), file(&home, "settings", "keeper.toml", Settings::load)];
     checks.extend(runtimes(&home));
+    checks.push(file(&home, "models", "models.toml", Models::load));
+    checks.push(file(&home, "engines", "engines.toml", Engines::load));
+    checks.push(network(&home));
+    checks.extend(profiles(&home));
     checks.extend(node(client));
     let from_node = checkup(client);
     if !from_node.iter().any(|check| check.name == "database") {
@@ -61,7 +69,14 @@ fn sandbox() -> Check {
     let signals = if scopes { "Landlock" } else { "a pid namespace" };
     let works = format!("user and mount namespaces, with {signals} for signals");
     match (apiary_sandbox::probe(None), sockets, scopes) {
-        (Err(why), ..) => check("sandbox", Warning, format!("none here: {why}. {NO_SANDBOX}")),
+        (Err(why), ..) => {
+            let open = if sockets { "" } else { ", sockets such as Docker's and the session bus" };
+            let detail = match apiary_sandbox::probe_landlock() {
+                Ok(()) => format!("Landlock alone: {why}. A worker's hooks and branches{open} and chmod are open"),
+                Err(nor) => format!("none here: {why}; and {nor}. {NO_SANDBOX}"),
+            };
+            check("sandbox", Warning, format!("{detail}. {NAMESPACES}"))
+        }
         (Ok(()), true, _) => check("sandbox", Health::Ok, format!("{works} and sockets")),
         (Ok(()), false, true) => check("sandbox", Health::Ok, format!("{works}; sockets that it can see are open")),
         (Ok(()), false, false) => {
@@ -86,13 +101,14 @@ fn walls(client: &mut Client) -> Check {
     let overview = client.is_connected().then(|| client.call_if_up(&Overview {}).ok()).flatten().flatten();
     let mut sessions = overview.map(|overview| overview.sessions).unwrap_or_default();
     sessions.retain(|session| !session.state.is_final());
-    let [apiary, harness] = [Confinement::Sandbox, Confinement::Harness]
+    let [apiary, landlock, harness] = [Confinement::Sandbox, Confinement::Landlock, Confinement::Harness]
         .map(|it| sessions.iter().filter(|session| session.confinement == Some(it)).count());
+    let weaker = if landlock > 0 { format!(" ({landlock} by Landlock alone)") } else { String::new() };
     let detail = format!(
-        "{} in Apiary's sandbox, {harness} in a harness's own, {} in none. For those in none, the check of who calls \
+        "{} in Apiary's sandbox{weaker}, {harness} in a harness's own, {} in none. For those in none, the check of who calls \
          is only a guardrail",
-        count(apiary, "session"),
-        sessions.len() - apiary - harness
+        count(apiary + landlock, "session"),
+        sessions.len() - apiary - landlock - harness
     );
     check("walls", if sessions.iter().any(|session| session.unconfined) { Warning } else { Health::Ok }, detail)
 }
@@ -120,11 +136,38 @@ fn folders(home: &Home) -> Check {
     }
 }
 
-fn settings(home: &Home) -> Check {
-    match Settings::load(home) {
-        Ok(_) => check("settings", Health::Ok, optional_file(home, "keeper.toml")),
-        Err(error) => check("settings", Problem, error),
+fn file<T>(home: &Home, name: &str, file: &str, load: fn(&Home) -> Result<T, ConfigError>) -> Check {
+    match load(home) {
+        Ok(_) => check(name, Health::Ok, optional_file(home, file)),
+        Err(error) => check(name, Problem, error),
     }
+}
+
+/// A binding that is misspelt leaves its profile on another route, and no spawn would say so.
+fn network(home: &Home) -> Check {
+    let bound = Networks::load(home).unwrap_or_default().by_profile;
+    match bound.keys().find(|profile| Folder::find(home, profile).is_err()) {
+        Some(profile) => {
+            let detail = format!("network.toml binds {profile:?}, which is no profile; see `{} profile list`", *KEEPER);
+            check("network", Warning, detail)
+        }
+        None => file(home, "network", "network.toml", Networks::load),
+    }
+}
+
+/// A profile may name a skill that only some projects have, so a fault in its skills is only a warning.
+fn profiles(home: &Home) -> Vec<Check> {
+    let names = match Folder::names(home) {
+        Ok(names) => names,
+        Err(error) => return vec![check("profiles", Problem, error)],
+    };
+    let cwd = std::env::current_dir().unwrap_or_default();
+    let fault = |name: &String| match Folder::read(home, name) {
+        Ok(_) => apiary_skills::profile(home, name, &cwd).err().map(|error| check("profiles", Warning, error)),
+        Err(error) => Some(check("profiles", Problem, error)),
+    };
+    let faults: Vec<_> = names.iter().filter_map(fault).collect();
+    if faults.is_empty() { vec![check("profiles", Health::Ok, count(names.len(), "profile"))] } else { faults }
 }
 
 fn optional_file(home: &Home, name: &str) -> String {

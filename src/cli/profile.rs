@@ -32,6 +32,8 @@ struct Row {
 #[derive(Serialize)]
 struct Shown {
     dir: PathBuf,
+    /// What is in the folder and reaches no agent.
+    unread: Vec<String>,
     #[serde(flatten)]
     profile: Profile,
 }
@@ -68,7 +70,8 @@ pub(super) fn run(verb: Verb, cx: &mut Context) -> Ending {
         }
         Verb::Show { name } => {
             let (_, dir) = Folder::find(home, &name).map_err(Error::usage)?;
-            let shown = Shown { dir, profile: apiary_skills::profile(home, &name, &cwd).map_err(Error::usage)? };
+            let profile = apiary_skills::profile(home, &name, &cwd).map_err(Error::usage)?;
+            let shown = Shown { unread: Folder::unread(&dir).map_err(Error::usage)?, dir, profile };
             cx.out.either(&shown, |style| show(style, &shown))
         }
     }
@@ -90,7 +93,7 @@ fn list(style: Style, rows: &[Row]) -> String {
     table.render(style)
 }
 
-fn show(style: Style, Shown { dir, profile }: &Shown) -> String {
+fn show(style: Style, Shown { dir, unread, profile }: &Shown) -> String {
     let mut table = Table::bare();
     let label = |word| Cell::new(Tone::Faint, word);
     table.row([label("profile"), profile.name.clone().unwrap_or_default().into(), dir.to_string_lossy().into()]);
@@ -99,6 +102,9 @@ fn show(style: Style, Shown { dir, profile }: &Shown) -> String {
     }
     for server in &profile.servers {
         table.row([label("server"), (&server.name).into(), reached_by(server).into()]);
+    }
+    for name in unread {
+        table.row([label("unread"), name.into(), Cell::new(Tone::Notable, "no agent gets this")]);
     }
     let instructions = match &*profile.instructions {
         "" => "It has no instructions: write them in its AGENTS.md.\n".into(),

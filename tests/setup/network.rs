@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::io::Write;
+use std::net::TcpListener;
 
 use apiary_config::Home;
 use apiary_config::network::{Networks, Wishes};
@@ -230,6 +232,37 @@ fn a_session_does_not_resume_on_a_network_that_has_changed() {
     rig.output(&["session", "restart", "bee"]);
     eventually("the drift", || rig.show("bee").reason.filter(|reason| reason.contains("network_profile_drift")));
     assert_eq!(rig.lines("runs", 2).len(), 2);
+}
+
+#[test]
+fn a_bare_resume_names_the_session_whose_network_has_changed_and_goes_on_with_the_rest() {
+    let rig = rig();
+    rig.configure("network.toml", &format!("{DIRECT}[networks.a]\nkind = \"direct\"\n"));
+    rig.sh("stays", &["--network", "a"], "exec sleep 600");
+    rig.sh("goes", &["--network", "open"], "exec sleep 600");
+    rig.ok(&["park"]);
+    rig.configure("network.toml", &(named("a") + DIRECT));
+    let said = rig.fails(2, &["resume"]);
+    assert_has(&said, "did not resume stays: network_profile_drift");
+    assert_has(&said, "other sessions were resumed");
+    rig.wait("goes", State::Running);
+    assert_eq!(rig.show("stays").state, State::Parked);
+}
+
+#[test]
+fn a_proxy_that_is_slow_to_answer_holds_up_no_other_spawn() {
+    let (rig, slow) = (rig(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let url = format!("http://{}", slow.local_addr().unwrap());
+    rig.configure("network.toml", &format!("{}probe_target = \"{HOST}:443\"\n", entry("slow", &url)));
+    slow.set_nonblocking(true).unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(|| rig.ok(&["run", "--detach", "--network", "slow", "--", "true"]));
+        let (mut probe, _) = eventually("the probe", || slow.accept().ok());
+        rig.ok(&["run", "--dry-run", "--", "true"]);
+        // Had that one waited for the probe, this would come too late.
+        probe.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
+        probe
+    });
 }
 
 #[test]

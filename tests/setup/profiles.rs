@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use apiary_config::profile::{Profile, Transport};
-use apiary_protocol::actions::Plan;
+use apiary_protocol::actions::{Check, Health, Plan};
 use apiary_rig::Rig;
 use serde_json::json;
 
@@ -159,5 +159,43 @@ fn a_session_gives_a_server_only_with_the_secrets_and_the_right_to_start_it() {
     for (name, flags) in [("worker", &secrets[..]), ("holder", &holder)] {
         let plan = from_a_session(&rig, name, flags, named);
         assert!(plan.contains("/bin/true") && plan.contains("tickets") && !plan.contains("hunter2"), "{plan}");
+    }
+}
+
+#[test]
+fn what_lies_in_a_profile_and_reaches_no_agent_is_shown() {
+    let rig = rig();
+    let dir = folder(&rig, "p");
+    for name in ["agents.md", ".gitignore", "README.md", "prompt.md", "skills/flat.md", ".claude/settings.json"] {
+        write(dir.join(name), "text");
+    }
+    let shown: serde_json::Value = rig.json(&["profile", "show", "p"]);
+    assert_eq!(shown["unread"], json!([".claude", "prompt.md", "skills/flat.md"]));
+    assert_has(&rig.ok(&["profile", "show", "p"]), "prompt.md");
+}
+
+#[test]
+fn a_variable_that_would_reach_a_server_unfilled_is_refused() {
+    let rig = rig();
+    let file = folder(&rig, "p").join("profile.toml");
+    for server in ["command = ['x', '--token=${TOKEN}']", "url = 'https://wiki.test/${TEAM}'"] {
+        write(&file, format!("[servers.x]\n{server}"));
+        assert_has(&rig.fails(2, &["profile", "show", "p"]), "not filled in");
+    }
+    write(&file, "[servers.x]\ncommand = ['sh', '-c', 'exec x ${TOKEN}']\npass = ['TOKEN']");
+    assert_eq!(show(&rig, "p").servers.len(), 1);
+}
+
+#[test]
+fn doctor_names_a_fault_in_each_file_of_the_home_and_a_binding_of_no_profile() {
+    let rig = rig();
+    let files = ["models.toml", "engines.toml", "network.toml", "profiles/p/profile.toml"];
+    rig.ok(&["profile", "new", "p"]);
+    rig.configure("network.toml", "[networks.a]\nkind = 'direct'\n[bindings.profiles]\nP = 'a'\nq = 'a'\n");
+    assert_has(&rig.ok(&["doctor"]), "binds \"q\"");
+    files.iter().for_each(|file| rig.configure(file, "[unclosed"));
+    let checks: Vec<Check> = serde_json::from_slice(&rig.output(&["--json", "doctor"]).stdout).unwrap();
+    for file in files {
+        assert!(checks.iter().any(|check| check.health == Health::Problem && check.detail.contains(file)), "{file}");
     }
 }

@@ -20,6 +20,8 @@ const INSTRUCTIONS_LIMIT: usize = 64 << 10;
 const INSTRUCTIONS: [&str; 5] = ["AGENTS.md", "instructions.md", "CLAUDE.md", "GEMINI.md", "QWEN.md"];
 const SETTINGS: &str = "profile.toml";
 const SERVERS_AS_JSON: [&str; 2] = [".mcp.json", "mcp.json"];
+/// Read here or by `apiary_skills`, or not meant for an agent.
+const OTHERS: [&str; 6] = [SETTINGS, "skills", "Skillfile.json", "Skillfile.lock.json", "README.md", "LICENSE"];
 const SKELETON: [(&str, &str); 2] = [(INSTRUCTIONS[0], ""), (SETTINGS, include_str!("skeleton.toml"))];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -119,6 +121,21 @@ impl Folder {
             }
         }
         Ok(Folder { name, dir, instructions, own_skills, named_skills, servers: all_servers })
+    }
+
+    /// What lies in a profile's folder and reaches no agent, such as a harness's own settings.
+    pub fn unread(dir: &Path) -> Result<Vec<String>, ConfigError> {
+        let files = entries(dir)?;
+        let known = INSTRUCTIONS.iter().chain(&SERVERS_AS_JSON).chain(&OTHERS);
+        let read: Vec<_> = known.filter_map(|name| pick(&files, name)).collect();
+        let is_clutter = |name: &str| name.starts_with(".git") || name == ".DS_Store";
+        let strays = files.iter().filter(|file| !read.contains(file) && !is_clutter(&file.0));
+        let mut unread: Vec<_> = strays.map(|(name, _)| name.clone()).collect();
+        if let Some((skills, path)) = pick(&files, "skills") {
+            let flat = entries(path)?.into_iter().filter(|(name, path)| path.is_file() && !is_clutter(name));
+            unread.extend(flat.map(|(name, _)| format!("{skills}/{name}")));
+        }
+        Ok(unread)
     }
 
     /// Makes an empty profile whose files say what goes where, and gives its folder.

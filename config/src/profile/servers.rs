@@ -15,6 +15,7 @@ use crate::runtimes::secrets::looks_secret;
 const MOST: usize = 32;
 const KEYS: [&str; 6] = ["command", "args", "env", "pass", "url", "bearer"];
 const COMMAND: &str = "[\"program\", \"--flag\"]";
+const NOT_FILLED_IN: &str = "a variable is not filled in here";
 const NAME_IT: &str = "put the secret in a variable, and name that: pass = [\"NAME\"], or for a URL bearer = \"NAME\"";
 
 pub(super) fn add(table: &Field<'_>, servers: &mut Vec<Server>) -> Result<(), ConfigError> {
@@ -94,6 +95,11 @@ fn words(field: &Field<'_>) -> Result<Vec<String>, ConfigError> {
     if words.iter().any(|word| holds_secret(word)) || words.windows(2).any(is_secret_flag) {
         return Err(secret(field));
     }
+    // One with a space may be a script for a shell, which fills them in itself.
+    if words.iter().any(|word| word.contains("${") && !word.contains(' ')) {
+        let hint = "write the value; or name it in `pass`, and use command = [\"sh\", \"-c\", \"exec program $NAME\"]";
+        return Err(field.error(NOT_FILLED_IN, hint));
+    }
     Ok(words.into_iter().map(String::from).collect())
 }
 
@@ -134,6 +140,8 @@ fn address(field: &Field<'_>) -> Result<String, ConfigError> {
     let (scheme, host) = (scheme.to_ascii_lowercase(), rest.split('/').next().unwrap_or_default());
     if host.contains('@') || holds_secret(url) {
         Err(secret(field))
+    } else if url.contains("${") {
+        Err(field.error(NOT_FILLED_IN, "write the address in full, and name a token with bearer = \"NAME\""))
     } else if !matches!(&*scheme, "http" | "https") || host.is_empty() || rest.contains(char::is_whitespace) {
         Err(field.error("this is not an http or https URL", format!("write it like {EXAMPLE}")))
     } else {

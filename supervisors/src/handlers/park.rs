@@ -19,9 +19,9 @@ fn hives(call: &Call, target: Option<&str>) -> Vec<Arc<Hive>> {
     }
 }
 
-/// The sessions that a target covers, and the paths that a signal takes to reach them.
-fn scope(call: &Call, target: Option<&str>) -> Result<(Vec<Arc<Entry>>, Vec<String>), Error> {
-    let roots = match (target, &call.caller) {
+/// The topmost of the sessions that a target covers.
+fn roots(call: &Call, target: Option<&str>) -> Result<Vec<Arc<Entry>>, Error> {
+    Ok(match (target, &call.caller) {
         (Some(name), _) => match hives(call, target).first() {
             Some(hive) => hive.sessions(),
             None => vec![call.below(name)?],
@@ -31,9 +31,37 @@ fn scope(call: &Call, target: Option<&str>) -> Result<(Vec<Arc<Entry>>, Vec<Stri
         (None, None) => {
             call.all_visible().into_iter().filter(|it| it.parent.is_none() && !call.node.engines.owns(it)).collect()
         }
-    };
+    })
+}
+
+/// The sessions at and under these, and the paths that a signal takes to reach them.
+fn scope(call: &Call, roots: &[Arc<Entry>]) -> (Vec<Arc<Entry>>, Vec<String>) {
     let entries = roots.iter().flat_map(|root| call.directory().subtree(Some(root))).collect();
-    Ok((entries, roots.iter().map(|root| root.path.clone()).collect()))
+    (entries, roots.iter().map(|root| root.path.clone()).collect())
+}
+
+fn can_resume(view: &View) -> bool {
+    view.held || view.stored().limited_until.is_some() || !(view.wanted || view.stored().state.is_final())
+}
+
+/// Why this tree must stay as it is. Found at the start instead, a changed network would end a session that can just
+/// as well stay parked. A signal reaches a whole tree, so one such session keeps its tree back.
+fn drift(call: &Call, root: &Arc<Entry>) -> Option<String> {
+    those(&call.directory().subtree(Some(root)), can_resume).iter().find_map(|entry| {
+        let error = entry.spec.network.as_ref()?.check_unchanged(&call.node.site.home).err()?;
+        let (name, top) = (&entry.spec.name, &root.spec.name);
+        let which = if name == top { name.clone() } else { format!("{top}, because of {name}") };
+        Some(format!("did not resume {which}: {error}"))
+    })
+}
+
+/// Names every tree that was kept back, with the hint of the last.
+fn all_but(kept_back: &[String], resumed: usize) -> Error {
+    let mut lines: Vec<&str> = kept_back.iter().flat_map(|why| why.lines()).collect();
+    let hint = lines.iter().rfind(|line| line.starts_with("hint: ")).copied();
+    lines.retain(|line| !line.starts_with("hint: "));
+    lines.extend((resumed > 0).then_some("The other sessions were resumed.").into_iter().chain(hint));
+    Error::usage(lines.join("\n"))
 }
 
 /// Sends the signal, and returns once each session has stored what it means.
@@ -65,7 +93,7 @@ impl Handle for Park {
             hive.park().await?;
         }
         let no_spawn = call.node.shape.lock().await;
-        let (entries, paths) = scope(call, self.target.as_deref())?;
+        let (entries, paths) = scope(call, &roots(call, self.target.as_deref())?);
         signal(call, Signal::Park, &entries, &paths).await?;
         drop(no_spawn);
         for entry in &entries {
@@ -99,20 +127,18 @@ impl Handle for Resume {
         for hive in hives.iter().filter(|_| self.target.is_some()) {
             hive.take_variables(&call.origin()?.env).await?;
         }
-        let (entries, paths) = scope(call, self.target.as_deref())?;
-        let woken = those(&entries, |view| {
-            view.held || view.stored().limited_until.is_some() || !(view.wanted || view.stored().state.is_final())
-        });
-        // Found at the start instead, a changed network would end a session that can just as well stay parked.
-        let mut networks = woken.iter().filter_map(|entry| entry.spec.network.as_ref());
-        networks.try_for_each(|network| network.check_unchanged(&call.node.site.home)).map_err(Error::usage)?;
+        let (mut roots, mut kept_back) = (roots(call, self.target.as_deref())?, Vec::new());
+        roots.retain(|root| drift(call, root).map(|why| kept_back.push(why)).is_none());
+        let (entries, paths) = scope(call, &roots);
+        let woken = those(&entries, can_resume);
         let askers = call.refill(&woken)?;
         let is_named =
             |entry: &Entry| self.target.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(&entry.spec.name));
         woken.iter().try_for_each(|entry| entry.renew(&askers, is_named(entry)))?;
         signal(call, Signal::Resume, &entries, &paths).await?;
         wake_hives(call, &hives, true).await?;
-        once_started(call, woken).await
+        let woken = once_started(call, woken).await?;
+        if kept_back.is_empty() { Ok(woken) } else { Err(all_but(&kept_back, woken.len())) }
     }
 }
 
