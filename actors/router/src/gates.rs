@@ -88,7 +88,7 @@ pub(crate) fn pass<'a>(question: &Question, candidate: &'a Candidate, demand: De
         return lose(Layer::Needs, why.join("; "), lines.map_or(Mend::Other, |lines| Mend::Describe(lines.join("\n"))));
     }
 
-    let (efforts, below_floor) = match efforts(question, candidate, &allowances, question.floor.map(level)) {
+    let (efforts, below_floor) = match efforts(question, candidate, &allowances, question.floor) {
         Err(_) if !matches!(demand.waived, Waived::These(_)) => {
             let most = efforts(question, candidate, &allowances, None)?;
             (most.map(|most| Efforts { low: most.high, ..most }), true)
@@ -157,10 +157,6 @@ fn operator(question: &Question, candidate: &Candidate, is_named: bool) -> Resul
     Ok(())
 }
 
-fn level(effort: apiary_playbook::Effort) -> Effort {
-    Effort::ALL[effort as usize]
-}
-
 fn efforts(
     question: &Question,
     candidate: &Candidate,
@@ -169,7 +165,7 @@ fn efforts(
 ) -> Result<Option<Efforts>, Loss> {
     let accepted = candidate.facts.efforts.as_deref();
     let projects = allowances.iter().filter_map(|allowed| allowed.effort);
-    let mut ranges: Vec<_> = projects.map(|(low, high)| Efforts { low: level(low), high: level(high) }).collect();
+    let mut ranges: Vec<_> = projects.map(|(low, high)| Efforts { low, high }).collect();
     ranges.extend(floor.map(|low| Efforts { low, high: Effort::Max }));
     let own = question.binding.as_ref().and_then(|binding| binding.effort);
     if accepted.is_some_and(<[_]>::is_empty) || (ranges.is_empty() && own.is_none()) {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+pub use apiary_config::runtimes::Effort;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -43,26 +44,6 @@ pub enum Privacy {
     Private,
     Team,
     Public,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Effort {
-    Minimal,
-    Low,
-    Medium,
-    High,
-    Xhigh,
-    Max,
-}
-
-impl Effort {
-    /// In rising order.
-    pub const NAMES: [&str; 6] = ["minimal", "low", "medium", "high", "xhigh", "max"];
-
-    pub fn as_str(self) -> &'static str {
-        Effort::NAMES[self as usize]
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
