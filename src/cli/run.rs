@@ -30,7 +30,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(Args { runtime, argv, detach, sandbox, terms }: Args, cx: &mut Context) -> Ending {
-    let can_attach = isatty(stdin()) && isatty(stdout()) && cx.client.custody.sandboxed_as().is_none();
+    let can_attach = isatty(stdin()) && isatty(stdout()) && !cx.client.custody.is_sandboxed();
     let attaches = can_attach && !detach && !cx.out.json;
     // Read first, so that a bad settings file starts nothing.
     let options = attaches.then(|| attach::options(cx, false)).transpose()?;
@@ -52,7 +52,7 @@ pub(super) fn run(Args { runtime, argv, detach, sandbox, terms }: Args, cx: &mut
             started(&session, cx)?;
             let hint = || format!("`{} session attach {}` shows it.\n", *KEEPER, session.name);
             cx.out.note(|style| {
-                style.columns.filter(|_| cx.client.custody.sandboxed_as().is_none()).map(|_| hint()).unwrap_or_default()
+                style.columns.filter(|_| !cx.client.custody.is_sandboxed()).map(|_| hint()).unwrap_or_default()
             });
             Ok(())
         }

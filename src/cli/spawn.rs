@@ -75,6 +75,7 @@ fn summary(session: &Session, wait: bool) -> String {
         (false, None) => format!("It idles until mail comes: `{} mail send {name} <text>`.", *KEEPER),
     };
     let fallback = match session.confinement {
+        Some(Confinement::Landlock) => "Its sandbox is the weaker one, of Landlock alone; `keeper doctor` says why.\n",
         Some(Confinement::Harness) => "Only its harness's own sandbox confines it; `keeper doctor` says why.\n",
         _ => "",
     };

@@ -194,7 +194,7 @@ impl Client {
         use io::ErrorKind::{ConnectionRefused, ConnectionReset, NotFound, TimedOut, WouldBlock};
         let mut link = match self.link.take() {
             Some(link) => link,
-            None => match apiary_os::connect(self.custody.socket()) {
+            None => match self.connect() {
                 Ok(socket) => Link::new(socket, self.deadlines, &self.cancel),
                 Err(error) if matches!(error.kind(), NotFound | ConnectionRefused) => return Ok(None),
                 Err(error) if error.kind() == ConnectionReset => return Ok(Some(Err(Break::Lost))),
@@ -207,6 +207,13 @@ impl Client {
         self.met.fetch_or(link.is_greeted(), Relaxed);
         self.link = outcome.is_ok().then_some(link);
         Ok(Some(outcome))
+    }
+
+    fn connect(&self) -> io::Result<std::os::unix::net::UnixStream> {
+        apiary_os::connect(self.custody.socket()).or_else(|error| match error.kind() {
+            io::ErrorKind::PermissionDenied => apiary_os::connect(self.custody.socket_behind_the_door()),
+            _ => Err(error),
+        })
     }
 
     fn may_start(&self) -> Result<(), Error> {

@@ -21,6 +21,7 @@ pub(crate) fn confinement(session: &Brief) -> (Tone, &'static str) {
     match session.confinement {
         _ if session.unconfined => (Tone::Bad, "unconfined"),
         Some(Confinement::Sandbox) => (Tone::Plain, "apiary"),
+        Some(Confinement::Landlock) => (Tone::Notable, "landlock"),
         Some(Confinement::Harness) => (Tone::Notable, "harness"),
         Some(Confinement::None) => (Tone::Faint, "none"),
         None => (Tone::Plain, ""),

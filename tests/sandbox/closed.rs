@@ -11,7 +11,7 @@ use apiary_rig::quoted;
 
 use crate::{denied, has, outside, plant, rig, users, worker};
 
-fn connect(address: &str) -> String {
+pub(crate) fn connect(address: &str) -> String {
     format!(r#"perl -MIO::Socket::UNIX -e 'IO::Socket::UNIX->new(Peer => "{address}") or exit 1'"#)
 }
 
@@ -87,6 +87,17 @@ fn a_session_cannot_choose_what_is_hidden_from_its_child_or_run_code_before_its_
 }
 
 #[test]
+fn a_child_gets_no_temporary_folder_that_its_parent_cannot_see() {
+    let rig = rig();
+    let other = tempfile::tempdir_in("/tmp").unwrap();
+    plant(&other.path().join("file"), "");
+    let (lead, folder) = (worker(&rig, "lead"), other.path().to_str().unwrap());
+    has(lead.fails(3, &format!("keeper run --as scout --cwd {folder} -- true")), "its parent cannot see");
+    rig.ok(&["project", "allow", "read", folder]);
+    lead.child("scout", &format!("--as scout --cwd {folder}")).ok("cat file");
+}
+
+#[test]
 fn other_processes_and_terminals_are_out_of_reach() {
     let rig = rig();
     let other = rig.sh("other", &[], "exec cat");
@@ -130,7 +141,7 @@ fn a_denial_names_the_allowance_that_lifts_it_for_that_project_alone() {
     let script = format!("touch {}/x", cache.display());
     rig.sh("job", &["--sandbox"], &script);
     let reason = rig.wait("job", State::Exited).reason.unwrap();
-    has(reason, &format!("keeper project allow write {}/x", cache.display()));
+    has(reason, &format!("`keeper project allow write {}`", cache.display()));
 
     rig.ok(&["project", "allow", "write", cache.to_str().unwrap()]);
     rig.ok(&["project", "set", "--check", "make test"]);

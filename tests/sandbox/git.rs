@@ -118,3 +118,15 @@ fn a_planted_git_file_opens_no_other_repository() {
         denied(&worker.child(name, &format!("--cwd {name}")), "touch ../../repo/.git/objects/x");
     }
 }
+
+#[test]
+fn a_child_cannot_take_a_part_of_its_parents_repository_for_one_of_its_own() {
+    let rig = repository();
+    outside(&rig, "git -C repo worktree add -q ../linked");
+    let (worker, own) = (worker(&rig, "linked"), rig.work.join("repo/.git/worktrees/linked"));
+    worker.ok(
+        r#"own=$(git rev-parse --git-dir); mkdir a; echo "gitdir: $own" >a/.git; echo "worktree = $PWD/a" >"$own/config""#,
+    );
+    denied(&worker.child("child", "--cwd a"), "echo / >../../repo/.git/worktrees/linked/commondir");
+    assert_eq!(std::fs::read_to_string(own.join("commondir")).unwrap(), "../..\n");
+}

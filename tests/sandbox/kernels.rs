@@ -10,9 +10,22 @@ use crate::life::ends_as_any_other;
 use crate::{NOBODY, has, outside, plant, rig, through, users};
 
 /// It ends with 0 if the walls stand, and prints its user.
-const WALLS: &str = "touch made /tmp/x && ! touch ../x && ! cat ~/.ssh/id && ! kill -0 $OUTSIDER && keeper mail send operator hi && id -u";
+const WALLS: &str = "touch made $TMPDIR/x && ! touch ../x && ! cat ~/.ssh/id && ! kill -0 $OUTSIDER && keeper mail send operator hi && id -u";
 
-fn within_walls(rig: &Rig) -> String {
+/// A seccomp filter under which the kernel answers `landlock_create_ruleset` with ENOSYS.
+const NO_LANDLOCK: &str = r#"
+import ctypes, os, struct, sys
+steps = [(0x20, 0, 0, 0), (0x15, 0, 1, 444), (6, 0, 0, 0x50026), (6, 0, 0, 0x7fff0000)]
+steps = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+prctl = ctypes.CDLL(None).prctl
+assert prctl(38, 1, 0, 0, 0) == 0 and prctl(22, 2, struct.pack("HP", 4, ctypes.addressof(steps)), 0, 0) == 0
+os.execv(sys.argv[1], sys.argv[1:])"#;
+
+/// The limit is that of a namespace of the test's own, in which the node then lives.
+pub(crate) const NO_NAMESPACES: &str =
+    r#"unshare -Ur sh -c 'echo 0 >/proc/sys/user/max_user_namespaces && exec "$0" "$@"'"#;
+
+pub(crate) fn within_walls(rig: &Rig) -> String {
     let outsider = rig.sh("outsider", &[], "exec cat").pid.unwrap();
     rig.sh("inside", &["--sandbox"], &format!("OUTSIDER={outsider}; {WALLS}"));
     let (ended, log) = (rig.wait("inside", State::Exited), rig.log("inside"));
@@ -65,14 +78,6 @@ fn an_account_for_agents_is_used_only_if_it_works() {
 #[test]
 #[ignore = "needs python3: run tests/run"]
 fn without_landlock_a_pid_namespace_keeps_signals_in() {
-    // A seccomp filter under which the kernel answers `landlock_create_ruleset` with ENOSYS.
-    const NO_LANDLOCK: &str = r#"
-import ctypes, os, struct, sys
-steps = [(0x20, 0, 0, 0), (0x15, 0, 1, 444), (6, 0, 0, 0x50026), (6, 0, 0, 0x7fff0000)]
-steps = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
-prctl = ctypes.CDLL(None).prctl
-assert prctl(38, 1, 0, 0, 0) == 0 and prctl(22, 2, struct.pack("HP", 4, ctypes.addressof(steps)), 0, 0) == 0
-os.execv(sys.argv[1], sys.argv[1:])"#;
     let mut rig = open_rig();
     let keeper = rig.keeper.clone();
     through(&mut rig, &format!("python3 -c {}", quoted(NO_LANDLOCK)));
@@ -85,14 +90,14 @@ os.execv(sys.argv[1], sys.argv[1:])"#;
 }
 
 #[test]
-fn without_namespaces_only_a_harness_that_confines_itself_starts() {
+#[ignore = "needs python3: run tests/run"]
+fn without_namespaces_or_landlock_only_a_harness_that_confines_itself_starts() {
     let mut rig = rig();
     ["codex", "pi"].into_iter().for_each(|name| plant(&rig.work.join(name), "#!/bin/sh\nexec sleep 1000"));
     outside(&rig, "chmod +x codex pi");
     rig.env.insert("PATH".into(), format!("{}:/usr/bin:/bin", rig.work.display()).into());
-    // The limit is that of a namespace of the test's own, in which the node then lives.
     let keeper = rig.keeper.clone();
-    through(&mut rig, r#"unshare -Ur sh -c 'echo 0 >/proc/sys/user/max_user_namespaces && exec "$0" "$@"'"#);
+    through(&mut rig, &format!("{NO_NAMESPACES} python3 -c {}", quoted(NO_LANDLOCK)));
     rig.ok(&["up"]);
     has(rig.ok(&["doctor"]), "none here");
     rig.keeper = keeper;

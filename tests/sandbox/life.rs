@@ -60,17 +60,18 @@ fn keeper_works_inside_as_that_session_also_with_a_later_node() {
 }
 
 #[test]
-fn a_session_runs_a_node_on_another_home_and_sandboxes_there_once_that_is_allowed() {
+fn a_session_runs_a_node_on_another_home_and_sandboxes_there_in_full_once_that_is_allowed() {
     let rig = rig();
     let script = |flag| {
         format!("export APIARY_HOME=/tmp/inner; keeper run --name a {flag} -- true && keeper --json session wait a")
     };
     let plain = worker(&rig, "plain");
-    has(plain.fails(3, &script("--sandbox")), "cannot make a sandbox");
+    has(plain.ok("APIARY_HOME=/tmp/inner keeper doctor; true"), "the kernel gives no user namespace");
     has(plain.ok(&script("")), r#""exit_code":0"#);
     rig.ok(&["project", "allow", "namespaces"]);
     let nesting = worker(&rig, "nesting");
-    has(nesting.ok(&script("--sandbox")), r#""exit_code":0"#);
+    let said = nesting.ok(&script("--sandbox"));
+    [r#""exit_code":0"#, r#""confinement":"sandbox""#].into_iter().for_each(|part| has(&said, part));
     plant(&users(&rig, "file"), "");
     nesting.ok("unshare -Urm true && ! unshare -Urm sh -c 'umount ~ || mount -o remount,bind,rw ~'");
 }

@@ -3,6 +3,7 @@
 mod closed;
 mod git;
 mod kernels;
+mod landlock;
 mod life;
 mod work;
 

@@ -4,6 +4,7 @@ use std::env;
 
 use apiary_rig::Rig;
 
+use crate::landlock::without_namespaces;
 use crate::{has, outside, plant, rig, users, worker};
 
 /// With the tools of whoever runs the tests.
@@ -16,9 +17,19 @@ fn with_tools() -> Rig {
     rig
 }
 
+/// In the full sandbox, and with Landlock alone.
+fn both() -> [Rig; 2] {
+    let weaker = without_namespaces(with_tools());
+    weaker.ok(&["project", "allow", "write", "/dev/pts"]);
+    [with_tools(), weaker]
+}
+
 #[test]
 fn cargo_fetches_into_its_cache_builds_and_tests() {
-    let rig = with_tools();
+    both().into_iter().for_each(cargo);
+}
+
+fn cargo(rig: Rig) {
     let manifest =
         |name, rest: &str| format!("[package]\nname = '{name}'\nversion = '1.0.0'\nedition = '2024'\n{rest}");
     plant(&users(&rig, "dep/Cargo.toml"), &manifest("dep", ""));
@@ -35,7 +46,10 @@ fn cargo_fetches_into_its_cache_builds_and_tests() {
 #[test]
 #[ignore = "needs npm and pytest: run tests/run"]
 fn npm_installs_and_tests_and_so_does_pytest() {
-    let rig = with_tools();
+    both().into_iter().for_each(npm_and_pytest);
+}
+
+fn npm_and_pytest(rig: Rig) {
     plant(&rig.work.join("dep/package.json"), r#"{"name": "dep", "version": "1.0.0"}"#);
     plant(&rig.work.join("dep/index.js"), "module.exports = 'from dep'");
     plant(&rig.work.join("package.json"), r#"{"scripts": {"test": "node -p \"require('dep')\""}}"#);

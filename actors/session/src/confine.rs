@@ -10,10 +10,10 @@ use apiary_config::project::Project;
 use apiary_holder::wire::Program;
 use apiary_protocol::actions::Confinement;
 use apiary_protocol::{Error, keys};
-use apiary_sandbox::{Access, Account, Checkout, Facts, Folder, Order, Policy, Tool};
+use apiary_sandbox::{Access, Account, Allowance, Checkout, Facts, Folder, Order, Policy, Tool};
 use serde::{Deserialize, Serialize};
 
-use crate::launch::Launch;
+use crate::launch::{Launch, Places};
 use crate::{Body, Entry, Environment, Site, Spec};
 
 /// What a session's sandbox is built from, beside its grant. It is fixed at the spawn, since the session can change much
@@ -25,6 +25,11 @@ pub struct Sandbox {
     checkout: Option<Checkout>,
     /// The operator's `HOME` and the like.
     places: BTreeMap<String, String>,
+    /// The directory of its first sandboxed ancestor, if it has one.
+    #[serde(default)]
+    origin: Option<PathBuf>,
+    #[serde(default)]
+    pub(crate) landlock_only: bool,
 }
 
 /// The variables that say where secrets, logins and caches are.
@@ -35,16 +40,21 @@ fn place_variables() -> Vec<&'static str> {
 impl Sandbox {
     /// Below a sandboxed session, the project and the places are that session's, in `askers` too. It could otherwise
     /// choose what is hidden from its child.
-    pub fn new(cwd: &Path, parent: Option<&Entry>, askers: &mut Environment) -> Self {
+    fn new(cwd: &Path, parent: Option<&Entry>, askers: &mut Environment, landlock_only: bool) -> Self {
         let (checkout, names) = (Checkout::find(cwd), place_variables());
-        let Some(parents) = parent.and_then(|parent| parent.spec.sandbox.as_ref()) else {
+        let Some((spec, parents)) = parent.and_then(|parent| Some((&parent.spec, parent.spec.sandbox.as_ref()?)))
+        else {
             let places = names.into_iter().filter_map(|name| Some((name.into(), askers.exported.get(name)?.clone())));
-            return Self { project: apiary_sandbox::project_of(cwd), checkout, places: places.collect() };
+            let project = apiary_sandbox::project_of(cwd);
+            return Self { project, checkout, places: places.collect(), origin: None, landlock_only };
         };
         askers.exported.retain(|name, _| !names.contains(&name.as_str()));
         askers.exported.extend(parents.places.clone());
-        let checkout = checkout.map(|own| parents.checkout.iter().fold(own, Checkout::within));
-        Self { checkout, ..parents.clone() }
+        let ancestors = std::iter::successors(parent, |entry| entry.parent.as_deref());
+        let mut theirs = ancestors.filter_map(|entry| entry.spec.sandbox.as_ref()?.checkout.as_ref());
+        let checkout = checkout.and_then(|own| theirs.try_fold(own, Checkout::within));
+        let origin = parents.origin.clone().or_else(|| Some(spec.cwd.clone().into()));
+        Self { checkout, origin, landlock_only, ..parents.clone() }
     }
 }
 
@@ -58,6 +68,7 @@ pub fn allowed_variables(project: &Project) -> Vec<String> {
 impl Spec {
     pub fn confinement(&self) -> Confinement {
         match (&self.sandbox, self.is_headless() && !self.unconfined) {
+            (Some(sandbox), _) if sandbox.landlock_only => Confinement::Landlock,
             (Some(_), _) => Confinement::Sandbox,
             (None, true) => Confinement::Harness,
             (None, false) => Confinement::None,
@@ -66,36 +77,63 @@ impl Spec {
 
     /// What to tell the person, if `output` reads like a denial by its sandbox.
     pub(crate) fn denial_hint(&self, output: &str) -> Option<String> {
-        let allowance = self.sandbox.as_ref().and_then(|_| apiary_sandbox::allowance_for(output))?;
-        Some(match allowance.starts_with("write ") && !self.grant.opens(&[keys::WRITE]) {
-            true => "hint: without the key write, its sandbox lets it write only in /tmp".into(),
-            false => format!(
-                "hint: if the sandbox stopped that, run `keeper project allow {allowance}` in its project, and start it again"
-            ),
+        let sandbox = self.sandbox.as_ref()?;
+        let home = Path::new(sandbox.places.get("HOME").map_or("/", String::as_str));
+        let Allowance { command, writes } = apiary_sandbox::allowance_for(output, home, sandbox.landlock_only)?;
+        Some(match writes && !self.grant.opens(&[keys::WRITE]) {
+            true => "hint: without the key write, its sandbox lets it write only in $TMPDIR".into(),
+            false => format!("hint: if the sandbox stopped that, run `{command}` in its project, and start it again"),
         })
     }
 }
 
 impl Site {
-    /// Whether a session that is to be confined gets the sandbox. If not, its harness confines it.
-    pub async fn can_sandbox(&self, body: &Body) -> Result<bool, Error> {
-        // With an account there is no falling back: its start fails, and says why.
-        if self.sandbox_works.load(Relaxed) || Account::load(&self.home).map_err(Error::failed)?.is_some() {
-            return Ok(true);
+    /// The sandbox for a new session that is to be confined. `None` if its harness confines it.
+    pub async fn sandbox(
+        &self,
+        body: &Body,
+        cwd: &Path,
+        parent: Option<&Entry>,
+        askers: &mut Environment,
+    ) -> Result<Option<Sandbox>, Error> {
+        let landlock_only = match self.confinement(body, parent).await? {
+            Confinement::Harness => return Ok(None),
+            other => other == Confinement::Landlock,
+        };
+        Ok(Some(Sandbox::new(cwd, parent, askers, landlock_only)))
+    }
+
+    async fn confinement(&self, body: &Body, parent: Option<&Entry>) -> Result<Confinement, Error> {
+        // With an account, or below a full sandbox, there is no falling back: its start fails, and says why.
+        if self.sandbox_works.load(Relaxed)
+            || parent.is_some_and(|parent| parent.spec.confinement() == Confinement::Sandbox)
+            || Account::load(&self.home).map_err(Error::failed)?.is_some()
+        {
+            return Ok(Confinement::Sandbox);
         }
-        match tokio::task::spawn_blocking(|| apiary_sandbox::probe(None)).await.map_err(Error::failed)? {
-            Ok(()) => {
-                self.sandbox_works.store(true, Relaxed);
-                Ok(true)
+        let probe = || apiary_sandbox::probe(None).map_err(|why| (why, apiary_sandbox::probe_landlock()));
+        let Err((why, landlock)) = tokio::task::spawn_blocking(probe).await.map_err(Error::failed)? else {
+            self.sandbox_works.store(true, Relaxed);
+            return Ok(Confinement::Sandbox);
+        };
+        let confines_itself = match body {
+            Body::Agent { runtime, terminal: None, .. } => {
+                Some(runtime).filter(|it| apiary_harness::confines_itself(it))
             }
-            Err(_) if matches!(body, Body::Agent { runtime, terminal: None, .. } if apiary_harness::confines_itself(runtime)) => {
-                Ok(false)
+            _ => None,
+        };
+        match (landlock, confines_itself) {
+            // Landlock alone cannot let it renew a login.
+            (Ok(()), Some(runtime)) if runtime.credential.is_none() && runtime.endpoint.is_none() => {
+                Ok(Confinement::Harness)
             }
-            Err(why) => {
-                Err(Error::refused(format!("cannot make a sandbox here, and nothing else would confine it: {why}"))
-                    .hint(
-                        "`keeper doctor` says what to change; the operator can also start a session with --unconfined",
-                    ))
+            (Ok(()), _) => Ok(Confinement::Landlock),
+            (Err(_), Some(_)) => Ok(Confinement::Harness),
+            (Err(nor), None) => {
+                let why = format!("cannot make a sandbox here, and nothing else would confine it: {why}; and {nor}");
+                Err(Error::refused(why).hint(
+                    "`keeper doctor` says what to change; the operator can also start a session with --unconfined",
+                ))
             }
         }
     }
@@ -129,6 +167,7 @@ impl Site {
         let mut in_home = vec![(places.bin.clone(), Access::Read), (door, Access::Socket)];
         in_home.extend(links.map(|(path, target)| (path, Access::Link(target))));
         in_home.extend(spec.is_agent().then_some((places.private, Access::Write)));
+        in_home.extend(sandbox.landlock_only.then_some((places.temporary, Access::Write)));
         let readable = spec.duty.iter().flat_map(|duty| &duty.readable);
         in_home.extend(readable.map(|folder| (folder.clone(), Access::Read)));
 
@@ -151,6 +190,7 @@ impl Site {
         let checkout = sandbox.checkout.clone().filter(|_| write).map(Checkout::now);
         apiary_sandbox::policy(&Facts {
             cwd,
+            origin: sandbox.origin.as_deref().unwrap_or(cwd),
             write,
             checkout: checkout.as_ref(),
             home: &places.home,
@@ -165,13 +205,19 @@ impl Site {
             has_account: Account::load(&self.home).map_err(|error| error.to_string())?.is_some(),
             real: &apiary_sandbox::real,
         })
+        .and_then(|policy| if sandbox.landlock_only { policy.for_landlock_alone() } else { Ok(policy) })
         .map(Some)
     }
 
     /// Writes what the program needs, and gives what its holder is to start. Nothing of the session may be running.
     pub(crate) fn prepare(&self, entry: &Entry, mut launch: Launch) -> Result<Program, String> {
         let cannot = |path: &Path, error: io::Error| format!("cannot write {}: {error}", path.display());
-        let (spec, private) = (&entry.spec, self.places(entry).private);
+        let (spec, Places { private, temporary, .. }) = (&entry.spec, self.places(entry));
+        if spec.confinement() == Confinement::Landlock {
+            // What cannot be removed is only in the session's own way.
+            let _ = std::fs::remove_dir_all(&temporary);
+            Folder(&temporary).make().map_err(|error| cannot(&temporary, error))?;
+        }
         let folder = Folder(&private);
         if spec.is_agent() {
             apiary_sandbox::reclaim(&private).and_then(|()| folder.make()).map_err(|error| cannot(&private, error))?;

@@ -20,6 +20,8 @@ pub(crate) struct Places {
     pub bin: PathBuf,
     /// The harness's own folder.
     pub private: PathBuf,
+    /// What it gets in place of `/tmp`, where Landlock is alone.
+    pub temporary: PathBuf,
     pub parent: Option<String>,
 }
 
@@ -107,8 +109,9 @@ fn add_our_own(env: &mut BTreeMap<String, String>, spec: &Spec, places: &Places)
     env.insert("PWD".into(), spec.cwd.clone());
     env.insert("APIARY_HOME".into(), places.home.to_string_lossy().into());
     env.insert("APIARY_SESSION".into(), spec.name.clone());
-    if spec.sandbox.is_some() {
-        env.insert("TMPDIR".into(), "/tmp".into());
+    if let Some(sandbox) = &spec.sandbox {
+        let folder = if sandbox.landlock_only { &places.temporary } else { Path::new("/tmp") };
+        env.insert("TMPDIR".into(), folder.to_string_lossy().into());
     }
     if !spec.is_headless() && env.get("TERM").is_none_or(|term| term.is_empty() || term == "dumb") {
         env.insert("TERM".into(), "xterm-256color".into());

@@ -182,10 +182,12 @@ impl Site {
     }
 
     pub(crate) fn places(&self, entry: &Entry) -> Places {
+        let folder = self.custody.session_dir(&entry.spec.id.to_string());
         Places {
             home: self.home.root().into(),
             bin: self.home.bin(),
-            private: self.custody.session_dir(&entry.spec.id.to_string()).join("harness"),
+            private: folder.join("harness"),
+            temporary: folder.join("tmp"),
             parent: entry.parent.as_ref().map(|parent| parent.spec.name.clone()),
         }
     }

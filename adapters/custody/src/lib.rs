@@ -72,8 +72,13 @@ impl Custody {
     /// later heart. Call it once the socket is bound.
     pub fn open_door(&self) -> io::Result<()> {
         make_private_dir(&self.state.join("door"))?;
-        if_present(fs::remove_file(self.state.join(BEHIND_THE_DOOR)))?;
-        fs::hard_link(self.socket(), self.state.join(BEHIND_THE_DOOR))
+        if_present(fs::remove_file(self.socket_behind_the_door()))?;
+        fs::hard_link(self.socket(), self.socket_behind_the_door())
+    }
+
+    /// The only name by which the socket answers where Landlock is alone.
+    pub fn socket_behind_the_door(&self) -> PathBuf {
+        self.state.join(BEHIND_THE_DOOR)
     }
 
     /// All that the sandbox of session `id` has of these records: the folder of the socket, and two links with their
@@ -82,9 +87,16 @@ impl Custody {
         (self.state.join("door"), [(self.socket(), BEHIND_THE_DOOR.into()), (self.state.join(INSIDE), id.into())])
     }
 
-    /// The session of this home in whose sandbox this process is.
+    /// The session of this home in whose sandbox this process is. One of Landlock alone does not tell.
     pub fn sandboxed_as(&self) -> Option<String> {
         Some(fs::read_link(self.state.join(INSIDE)).ok()?.to_string_lossy().into())
+    }
+
+    /// Whether this process is in a sandbox of this home, of either kind.
+    pub fn is_sandboxed(&self) -> bool {
+        // No socket can be opened, but only Landlock gives this reason for one that can be found.
+        let is_denied = |error: io::Error| error.kind() == io::ErrorKind::PermissionDenied;
+        self.sandboxed_as().is_some() || (self.socket().exists() && fs::File::open(self.socket()).is_err_and(is_denied))
     }
 }
 

@@ -110,12 +110,15 @@ impl Checkout {
         self
     }
 
-    /// For the child of a session in `parents`: it gets no branch that its parent could not change.
-    pub fn within(mut self, parents: &Checkout) -> Checkout {
-        if self.common == parents.common {
-            self.others.extend(parents.others.iter().cloned());
+    /// For a descendant of a session in `ancestors`: it gets no branch that the other could not change. `None` if its
+    /// repository is a part of the other's, dressed up as one to get at the files that are closed there.
+    pub fn within(mut self, ancestors: &Checkout) -> Option<Checkout> {
+        if self.common == ancestors.common {
+            self.others.extend(ancestors.others.iter().cloned());
+            return Some(self);
         }
-        self
+        let is_a_submodule = self.common.starts_with(ancestors.own.join("modules"));
+        (is_a_submodule || !self.common.starts_with(&ancestors.common)).then_some(self)
     }
 
     fn guard(&mut self, branches: Vec<String>) {

@@ -15,10 +15,11 @@ use std::{env, fs, io};
 use apiary_os::{Kept, Landlock, Spot};
 use serde::{Deserialize, Serialize};
 
-use crate::{Access, Account, MODE, Policy, account, guard, view};
+use crate::{Access, Account, MODE, Policy, account, fence, guard, view};
 
 const PREFIX: &str = "SANDBOXED_";
 const PROBE: &str = "probe";
+const PROBE_LANDLOCK: &str = "probe-landlock";
 pub(crate) const RECLAIM: &str = "reclaim";
 /// How much of a tool's standard output is kept.
 const TOOL_OUTPUT: usize = 64 << 10;
@@ -61,6 +62,11 @@ pub fn probe(account: Option<&Account>) -> Result<(), String> {
     errand(&[PROBE, &serde_json::to_string(&account).map_err(|error| error.to_string())?])
 }
 
+/// As [`probe`], for Landlock alone.
+pub fn probe_landlock() -> Result<(), String> {
+    errand(&[PROBE_LANDLOCK])
+}
+
 pub(crate) fn errand(args: &[&str]) -> Result<(), String> {
     let mut command = apiary_os::own_executable();
     apiary_os::clean_start(command.arg(MODE).args(args).env_clear().stdin(Stdio::null()));
@@ -84,6 +90,13 @@ pub fn main(args: &[OsString]) -> ExitCode {
             order.policy.rules.0.insert("/tmp".into(), Access::Scratch);
             order.account = serde_json::from_slice(account.as_bytes()).unwrap_or_default();
             match enter(order) {
+                Ok(()) => return ExitCode::SUCCESS,
+                Err(error) => (1, error.to_string()),
+            }
+        }
+        [word] if word == PROBE_LANDLOCK => {
+            let policy = Policy { cwd: "/".into(), landlock_only: true, ..Policy::default() };
+            match enter(Order { policy, ..Order::default() }) {
                 Ok(()) => return ExitCode::SUCCESS,
                 Err(error) => (1, error.to_string()),
             }
@@ -122,17 +135,44 @@ fn doing(what: &str) -> impl Fn(io::Error) -> io::Error {
 }
 
 fn enter(Order { policy, tool, account, lent }: Order) -> io::Result<()> {
-    let mut landlock = Landlock::of_this_kernel();
-    landlock.sockets &= !policy.may_nest;
-    // Without Landlock's scopes, only a pid namespace keeps its signals in.
-    let own_pids = !landlock.scopes;
     policy.checkout.iter().try_for_each(|checkout| checkout.make_guardable())?;
     let kept = tool.map(|tool| {
         apiary_os::read_from(tool.input.as_bytes())?;
         fs::File::create(tool.output).map(|file| Kept { file, room: TOOL_OUTPUT })
     });
-    let kept = kept.transpose()?;
+    let (kept, cwd) = (kept.transpose()?, policy.cwd.clone());
+    match (policy.landlock_only, account) {
+        (false, account) => in_namespaces(policy, kept, account, lent)?,
+        (true, None) => with_landlock_alone(policy, kept)?,
+        (true, Some(_)) => return Err(io::Error::other("the account for agents needs user namespaces")),
+    }
+    apiary_os::filter_calls().map_err(doing("seccomp refuses"))?;
+    env::set_current_dir(cwd).map_err(doing("cannot enter its directory"))
+}
 
+fn with_landlock_alone(policy: Policy, kept: Option<Kept>) -> io::Result<()> {
+    let landlock = Landlock::of_this_kernel();
+    if !landlock.scopes {
+        return Err(io::Error::other("Landlock is off, or older than Linux 6.12"));
+    }
+    if kept.is_some() {
+        apiary_os::go_on_as_child(kept)?;
+    }
+    view::existing(&policy.cwd)?;
+    apiary_os::drop_privileges(false).map_err(doing("cannot drop privileges"))?;
+    fence::enforce(landlock, policy.rules).map_err(doing("Landlock refuses"))
+}
+
+fn in_namespaces(
+    policy: Policy,
+    kept: Option<Kept>,
+    account: Option<Account>,
+    lent: Option<PathBuf>,
+) -> io::Result<()> {
+    let mut landlock = Landlock::of_this_kernel();
+    landlock.sockets &= !policy.may_nest;
+    // Without Landlock's scopes, only a pid namespace keeps its signals in.
+    let own_pids = !landlock.scopes;
     match &account {
         Some(Account { user, group, .. }) => {
             apiary_os::leave_namespaces_with(*user, *group, own_pids).map_err(doing("cannot map the account"))?;
@@ -158,7 +198,5 @@ fn enter(Order { policy, tool, account, lent }: Order) -> io::Result<()> {
     let sockets: Vec<Spot> = sockets.filter_map(|(path, _)| Spot::find(path).ok()?).collect();
     account.iter().try_for_each(|it| apiary_os::become_user(it.user, it.group)).map_err(doing("cannot change user"))?;
     apiary_os::drop_privileges(policy.may_nest).map_err(doing("cannot drop privileges"))?;
-    landlock.enforce(&root, &sockets).map_err(doing("Landlock refuses"))?;
-    apiary_os::filter_calls().map_err(doing("seccomp refuses"))?;
-    env::set_current_dir(&policy.cwd).map_err(doing("cannot enter its directory"))
+    landlock.enforce(&root, &sockets).map_err(doing("Landlock refuses"))
 }

@@ -1,30 +1,49 @@
 //! From what a failed command said to the allowance that it may lack. The kernel reports no denial, so this is a guess.
 
+use std::path::Path;
+
 use crate::NAMED;
 use crate::catalog::SECRETS;
 
-/// The arguments of the `keeper project allow` that would lift the denial that `output` seems to tell of.
-pub fn allowance_for(output: &str) -> Option<String> {
+#[derive(Debug, PartialEq, Eq)]
+pub struct Allowance {
+    /// For a shell.
+    pub command: String,
+    pub writes: bool,
+}
+
+/// What would lift the denial that `output` seems to tell of. `home` is the person's, which is never offered whole.
+/// Where Landlock is alone, a folder that is read-only says that permission is denied.
+pub fn allowance_for(output: &str, home: &Path, landlock_only: bool) -> Option<Allowance> {
+    let allow = |what: &str| Allowance { command: format!("keeper project allow {what}"), writes: false };
     let lower = output.to_lowercase();
     if let Some(named) = NAMED.iter().find(|named| named.signs.iter().any(|sign| lower.contains(sign))) {
-        return Some(named.name.into());
+        return Some(allow(named.name));
     }
     output.lines().find_map(|line| {
         let says = |words: &str| line.to_lowercase().contains(words);
-        let path = path_in(line);
-        if says("read-only file system") {
-            // No allowance opens a repository's hooks, or the home.
-            let is_fixed = line.contains(".git/") || path.is_some_and(|path| path.contains("/.apiary"));
-            return (!is_fixed).then(|| format!("write {}", path.unwrap_or("<path>")));
-        }
-        let path = path.filter(|_| says("no such file") || says("permission denied"))?;
-        let mut secrets = SECRETS.iter().filter_map(|place| place.strip_prefix('~')).filter(|it| *it != "/.apiary");
-        match path.ends_with(".sock") {
-            true => Some(format!("socket {path}")),
-            false => {
-                secrets.any(|place| format!("{path}/").contains(&format!("{place}/"))).then(|| format!("read {path}"))
+        let (path, is_denied) = (path_in(line), says("permission denied"));
+        if let Some(path) = path.filter(|_| is_denied || says("no such file")) {
+            let mut secrets = SECRETS.iter().filter_map(|place| place.strip_prefix('~')).filter(|it| *it != "/.apiary");
+            if path.ends_with(".sock") {
+                return Some(allow(&format!("socket {path}")));
+            } else if secrets.any(|place| format!("{path}/").contains(&format!("{place}/"))) {
+                return Some(allow(&format!("read {path}")));
             }
         }
+        // No allowance opens a repository's hooks, or the home.
+        let is_fixed = line.contains(".git/") || path.is_some_and(|path| path.contains("/.apiary"));
+        if is_fixed || !(says("read-only file system") || (landlock_only && is_denied)) {
+            return None;
+        }
+        // Only what is there can be allowed.
+        let (first, path) = match path.map(|path| (path, path.rsplit_once('/').map_or("", |(folder, _)| folder))) {
+            None => (String::new(), "<path>"),
+            Some((path, _)) if says("mkdir") || says("create directory") => (format!("mkdir -p {path} && "), path),
+            Some((path, folder)) if home.starts_with(folder) || folder == "/dev" => (format!("touch {path} && "), path),
+            Some((_, folder)) => (String::new(), folder),
+        };
+        Some(Allowance { command: first + &allow(&format!("write {path}")).command, writes: true })
     })
 }
 
@@ -42,7 +61,10 @@ mod tests {
     #[test]
     fn a_denial_names_its_allowance_and_an_ordinary_failure_names_none() {
         for (said, allowance) in [
-            ("touch: cannot touch '/opt/x': Read-only file system", Some("write /opt/x")),
+            ("touch: cannot touch '/opt/x': Read-only file system", Some("write /opt")),
+            ("cannot create /home/me/x: Read-only file system", Some("touch /home/me/x && write /home/me/x")),
+            ("mkdir: cannot create directory '/a/b': Read-only file system", Some("mkdir -p /a/b && write /a/b")),
+            ("touch: cannot touch '/opt/x': Permission denied", None),
             ("sh: 1: cannot create /a/$x;y: Read-only file system", Some("write <path>")),
             ("cat: /home/me/.aws/config: No such file or directory", Some("read /home/me/.aws/config")),
             ("connect /run/db.sock: Permission denied", Some("socket /run/db.sock")),
@@ -51,7 +73,8 @@ mod tests {
             ("cannot create .git/hooks/x: Read-only file system", None),
             ("cat: /home/me/.awsome: No such file or directory", None),
         ] {
-            assert_eq!(allowance_for(said).as_deref(), allowance, "{said}");
+            let found = allowance_for(said, "/home/me".as_ref(), false);
+            assert_eq!(found.map(|it| it.command.replace("keeper project allow ", "")).as_deref(), allowance, "{said}");
         }
     }
 }

@@ -3,12 +3,13 @@
 //!
 //! [`policy`] decides, with no I/O. [`main`] enforces a policy on its own process: a user and a mount namespace give it
 //! a file system of its own, and Landlock keeps its signals and sockets in. It runs the program only if all of that
-//! has worked.
+//! has worked. Where there are no namespaces, a policy can ask for Landlock alone.
 
 mod account;
 mod catalog;
 mod checkout;
 mod enter;
+mod fence;
 mod folder;
 mod guard;
 mod hint;
@@ -22,9 +23,9 @@ mod view;
 pub use account::{Account, reclaim};
 pub use catalog::{NAMED, Named};
 pub use checkout::{Checkout, project_of};
-pub use enter::{Order, Tool, main, probe};
+pub use enter::{Order, Tool, main, probe, probe_landlock};
 pub use folder::Folder;
-pub use hint::allowance_for;
+pub use hint::{Allowance, allowance_for};
 pub use policy::{Access, Facts, Policy, Rules, place_variables, policy};
 pub use real::real;
 

@@ -69,12 +69,24 @@ pub struct Policy {
     pub checkout: Option<Checkout>,
     /// It may make namespaces and mounts of its own.
     pub may_nest: bool,
+    /// There are no namespaces to be had, so what is `Scratch` is closed and a `Layer` can only be read.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub landlock_only: bool,
+}
+
+impl Policy {
+    /// The same policy for Landlock alone. The error is a sentence for a person, with a hint.
+    pub fn for_landlock_alone(self) -> Result<Policy, String> {
+        crate::fence::check(&self.rules).map(|()| Policy { landlock_only: true, may_nest: false, ..self })
+    }
 }
 
 /// All that a policy depends on.
 pub struct Facts<'a> {
     /// A real path.
     pub cwd: &'a Path,
+    /// The directory of its first sandboxed ancestor, or else its own. No sandboxed session has chosen it.
+    pub origin: &'a Path,
     pub write: bool,
     pub checkout: Option<&'a Checkout>,
     /// Apiary's home.
@@ -134,7 +146,7 @@ impl Facts<'_> {
 
 /// The error is a sentence for a person, with a hint.
 pub fn policy(facts: &Facts) -> Result<Policy, String> {
-    let Facts { cwd, write, allowed, .. } = *facts;
+    let Facts { cwd, origin, write, allowed, .. } = *facts;
     let mut untrusted = Vec::from_iter(write.then(|| cwd.to_owned()));
     let written = facts.harness.iter().chain(&facts.in_home).filter(|(_, access)| access.writes());
     let written = written.map(|(path, _)| path.clone()).chain(facts.in_use(catalog::CACHES));
@@ -165,7 +177,7 @@ pub fn policy(facts: &Facts) -> Result<Policy, String> {
     check_directory(facts, &rules)?;
 
     // What lies in a temporary folder is seen with its surroundings, as it would be anywhere else.
-    let needed = facts.homes().chain([cwd, &home]).chain(facts.programs.iter().map(PathBuf::as_path));
+    let needed = facts.homes().chain([origin, &home]).chain(facts.programs.iter().map(PathBuf::as_path));
     for path in needed.chain(facts.checkout.map(|checkout| &*checkout.common)).map(&real) {
         if let (folder, Access::Scratch) = rules.at(&path)
             && let Some(top) = path.ancestors().find(|above| above.parent() == Some(folder))
@@ -175,7 +187,7 @@ pub fn policy(facts: &Facts) -> Result<Policy, String> {
     }
     match write {
         true => drop(rules.0.insert(cwd.into(), Access::Write)),
-        false => rules.open(cwd.into(), Access::Read),
+        false => rules.open(origin.into(), Access::Read),
     }
     let checkout = facts.checkout.filter(|checkout| {
         let is_everything = facts.homes().any(|users| real(users).starts_with(&checkout.top));
@@ -192,9 +204,17 @@ pub fn policy(facts: &Facts) -> Result<Policy, String> {
         rules.open(path, access);
     }
     in_home.into_iter().for_each(|(path, access)| rules.open(path, access));
+    if !rules.at(cwd).1.shows() {
+        // Other programs keep their sockets in such folders.
+        return Err(format!(
+            "a sandboxed session cannot work in {0}: its parent cannot see that folder\n\
+             hint: give another with --cwd, or have the operator run `keeper project allow read {0}`",
+            cwd.display()
+        ));
+    }
     rules.hold_in_place();
     let may_nest = allowed.names.contains(catalog::NAMESPACES);
-    Ok(Policy { cwd: cwd.into(), rules, checkout: checkout.cloned(), may_nest })
+    Ok(Policy { cwd: cwd.into(), rules, checkout: checkout.cloned(), may_nest, landlock_only: false })
 }
 
 fn allowances<'a>(facts: &'a Facts, real: &'a dyn Fn(&Path) -> PathBuf) -> impl Iterator<Item = (PathBuf, Access)> {

@@ -20,6 +20,7 @@ fn no_directory_or_allowance_opens_the_home_and_a_scout_can_write_nothing() {
             (place(), Allowed { read: [place()].into(), write: [place()].into(), ..Allowed::default() });
         let facts = Facts {
             cwd: &cwd,
+            origin: &cwd,
             write: random.bool(),
             checkout: None,
             home: Path::new("/u/p/h"),

@@ -13,7 +13,7 @@ use apiary_os::Spot;
 use crate::guard::REAL_COMMON;
 use crate::{Access, Policy, Rules};
 
-const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
+pub(crate) const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
 const DEVICE_LINKS: [(&str, &str); 5] = [
     ("ptmx", "pts/ptmx"),
     ("fd", "/proc/self/fd"),
@@ -67,16 +67,21 @@ fn about(path: &Path, error: &io::Error) -> io::Error {
 
 /// Adds a rule for each folder that has to be listed, and gives those too.
 fn with_listings(given: &Rules) -> (Rules, Vec<PathBuf>) {
-    let (mut rules, mut listed) = (given.clone(), Vec::new());
+    let (mut rules, mut listed) = (given.clone(), Vec::<PathBuf>::new());
+    let mut last = None;
     for (path, access) in &given.0 {
         let is_made_up = match access {
             Access::Hidden | Access::Redacted => true,
             Access::Cache | Access::Layer => !path.exists(),
             _ => false,
         };
-        if let (true, (top, Access::Read | Access::Layer)) = (is_made_up, given.above(path))
+        // Most rules follow another in the same folder, and finding the rule above is the dear part.
+        if is_made_up
+            && last.replace(path.parent()) != Some(path.parent())
+            && let (top, Access::Read | Access::Layer) = given.above(path)
             && let Some(folder) = path.ancestors().skip(1).find(|above| above.is_dir())
             && folder.starts_with(top)
+            && !listed.iter().any(|it| it == folder)
         {
             rules.0.entry(folder.into()).or_insert(Access::Read);
             listed.push(folder.to_owned());
@@ -88,7 +93,6 @@ fn with_listings(given: &Rules) -> (Rules, Vec<PathBuf>) {
 impl View {
     fn apply(&mut self, path: &Path, access: &Access, is_listed: bool, rules: &Rules) -> io::Result<()> {
         let source = Spot::find(path)?;
-        let in_a_real_folder = rules.above(path).1.writes();
         match (access, source) {
             (Access::Link(target), _) => self.root.make_link(path, target),
             (Access::Read, Some(_)) if is_listed => {
@@ -100,7 +104,7 @@ impl View {
                 self.in_memory(path, "777", false).and_then(|()| self.list(path, rules))
             }
             (Access::Scratch, Some(_)) => self.in_memory(path, "1777", false),
-            (Access::Cache | Access::Layer, None) if !in_a_real_folder => {
+            (Access::Cache | Access::Layer, None) if !rules.above(path).1.writes() => {
                 // There is no place for it where a folder above cannot be listed, and it is only a convenience.
                 self.in_memory(path, "777", false).or(Ok(()))
             }
@@ -196,7 +200,7 @@ impl View {
     }
 }
 
-fn redacted(text: &str) -> String {
+pub(crate) fn redacted(text: &str) -> String {
     let has_login = |line: &str| {
         line.split("://").skip(1).any(|address| address.split('/').next().is_some_and(|host| host.contains('@')))
     };

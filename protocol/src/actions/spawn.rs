@@ -69,6 +69,8 @@ crate::words! {
     /// What holds a session to its keys, beside the node's own checks.
     Confinement {
         Sandbox = "sandbox",
+        /// The weaker sandbox for a user who gets no namespaces.
+        Landlock = "landlock",
         /// Its harness's own restrictions.
         Harness = "harness",
         None = "none",

@@ -19,7 +19,7 @@ pub(super) fn run(name: String, read_only: bool, cx: &mut Context) -> Ending {
     if cx.out.json || !isatty(stdin()) || !isatty(stdout()) {
         return Err(Error::usage(AttachError::NoTerminal).into());
     }
-    if cx.client.custody.sandboxed_as().is_some() {
+    if cx.client.custody.is_sandboxed() {
         return Err(Error::refused("a sandboxed session cannot attach to a terminal")
             .hint("use `keeper session screen` and `keeper session send`")
             .into());

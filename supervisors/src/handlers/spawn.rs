@@ -10,7 +10,7 @@ use apiary_config::project::Project;
 use apiary_protocol::actions::{Run, Spawn, Spawned, Terms};
 use apiary_protocol::{Error, Id, RestartPolicy};
 use apiary_runtime::{Ask, Grant, Refusal, SpawnError};
-use apiary_session::{Body, Entry, Environment, Order, Record, Sandbox, Seed, Spec, allowed_variables};
+use apiary_session::{Body, Entry, Environment, Order, Record, Seed, Spec, allowed_variables};
 
 use super::{Call, Handle, context, terms};
 use crate::call::{check_text, shortened};
@@ -81,10 +81,7 @@ async fn start(
     mut askers: Environment,
     body: impl FnOnce(&Environment, &Path) -> Result<(String, Body), Error>,
 ) -> Result<Spawned, Error> {
-    let no_other_spawn = call.node.shape.lock().await;
-    let op = call.op.clone();
-    if let Some(id) = call.store().read(move |tx| tx.replay::<Id>(op.as_ref())).await? {
-        drop(no_other_spawn);
+    if let Some(id) = first_try(call).await? {
         return again(call, id).await;
     }
     let (site, parent) = (&call.node.site, call.caller.as_deref());
@@ -92,7 +89,13 @@ async fn start(
     terms.budget.iter().try_for_each(|&tokens| terms::check_budget(tokens, parent))?;
     let cwd = terms::directory(&call.origin()?.cwd, terms.cwd.as_deref())?;
     let (base, body) = body(&askers, Path::new(&cwd))?;
+    // Before the lock, since it may wait for a proxy.
     let mut context = context::choose(call, &terms, &body, Path::new(&cwd)).await?;
+    let no_other_spawn = call.node.shape.lock().await;
+    if let Some(id) = first_try(call).await? {
+        drop(no_other_spawn);
+        return again(call, id).await;
+    }
     if let Some(assignment) = &call.assignment {
         assignment.add_to(&mut context.profile);
     }
@@ -100,8 +103,10 @@ async fn start(
     let grant = parent.map_or(&Grant::root(), |parent| &parent.spec.grant).narrow(&ask).map_err(refusal)?;
     let named: Vec<_> = terms.env.iter().chain(context.profile.variables()).cloned().collect();
     let is_watched = parent.is_none() && call.assignment.is_none() && !body.is_headless();
-    let is_sandboxed = !terms.unconfined && (terms.sandbox || !is_watched) && site.can_sandbox(&body).await?;
-    let sandbox = is_sandboxed.then(|| Sandbox::new(Path::new(&cwd), parent, &mut askers));
+    let sandbox = match !terms.unconfined && (terms.sandbox || !is_watched) {
+        true => site.sandbox(&body, Path::new(&cwd), parent, &mut askers).await?,
+        false => None,
+    };
     let root = sandbox.as_ref().map_or_else(|| apiary_sandbox::project_of(Path::new(&cwd)), |it| it.project.clone());
     let allowed = allowed_variables(&Project::load(&site.home, &root).map_err(Error::failed)?);
     let (environment, variables) = askers.for_session(&body, &named, &allowed)?;
@@ -143,6 +148,12 @@ async fn start(
     })?;
     drop(no_other_spawn);
     started(call, &entry).await
+}
+
+/// The session that this same operation has started already.
+async fn first_try(call: &Call<'_>) -> Result<Option<Id>, Error> {
+    let op = call.op.clone();
+    call.store().read(move |tx| tx.replay(op.as_ref())).await
 }
 
 /// The first try was stored. If the node died before the holder had the environment, this one brings it again.

@@ -60,8 +60,15 @@ impl Rig {
         self.folder.path()
     }
 
+    /// Where the FIFOs and the scripts of shells are.
+    pub fn jobs(&self) -> PathBuf {
+        let jobs = self.scratch().join("jobs");
+        std::fs::create_dir_all(&jobs).unwrap();
+        jobs
+    }
+
     fn new_folder(&self) -> PathBuf {
-        tempfile::tempdir_in(self.scratch()).unwrap().keep()
+        tempfile::tempdir_in(self.jobs()).unwrap().keep()
     }
 
     /// The lines that a program has written to a file in [`Self::work`], once there are at least this many.

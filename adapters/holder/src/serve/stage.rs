@@ -153,7 +153,7 @@ impl Stage {
 
     /// Clears up after a run, and returns the screen as the program left it.
     pub(super) fn end_run(&mut self) -> String {
-        let text = self.screen.text();
+        let text = self.screen.unwrapped_text();
         self.broadcast(|screen, mut sink| screen.tidy(&mut sink));
         self.viewers.iter_mut().for_each(|viewer| viewer.owed.clear());
         text

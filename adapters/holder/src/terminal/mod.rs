@@ -139,6 +139,15 @@ impl Screen {
         let rows: Vec<_> = self.emulator.screen().visible_rows().map(|row| row.text().trim_end().to_owned()).collect();
         rows.join("\n").trim_end().to_owned()
     }
+
+    /// As [`text`](Self::text), but a line that was too long for its row is whole again.
+    pub(crate) fn unwrapped_text(&self) -> String {
+        let rows = self.emulator.screen().visible_rows().map(|row| match row.wraps_to_next() {
+            true => row.text(),
+            false => format!("{}\n", row.text().trim_end()),
+        });
+        rows.collect::<String>().trim_end().to_owned()
+    }
 }
 
 /// The end of `text` that is enough to leave the screen as all of it would. Drawing lines that scroll away unseen would

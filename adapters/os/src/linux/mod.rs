@@ -20,7 +20,7 @@ mod systemd;
 pub use account::{become_user, leave_namespaces_with, with_umask};
 pub use census::{Member, members};
 pub use changes::Changes;
-pub use confine::{Landlock, drop_privileges, filter_calls, leave_namespaces_as_oneself};
+pub use confine::{Landlock, Right, drop_privileges, filter_calls, leave_namespaces_as_oneself};
 pub use forks::{Kept, beside, go_on_as_child, own_terminal, read_from, start_init};
 pub use holding::{Changed, control_terminal, duplicate, hand_over, handed_over, signal_deletions};
 pub use mark::Mark;
