@@ -103,7 +103,13 @@ impl Bench {
 
     /// One input, and then what the actor does after each.
     fn step<T>(&mut self, input: impl FnOnce(&mut Machine) -> T) -> T {
-        let places = Places { home: "/home".into(), bin: "/home/bin".into(), private: "/home/p".into(), parent: None };
+        let places = Places {
+            home: "/home".into(),
+            bin: "/home/bin".into(),
+            temporary: "/home/t".into(),
+            private: "/home/p".into(),
+            parent: None,
+        };
         let world = World {
             now: self.now,
             jitter: 0.5,
