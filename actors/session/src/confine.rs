@@ -195,7 +195,7 @@ impl Site {
             checkout: checkout.as_ref(),
             home: &places.home,
             in_home,
-            programs: program.into_iter().chain([places.bin.join("keeper")]).collect(),
+            programs: program.into_iter().chain(places.bin.join("keeper").canonicalize()).collect(),
             logins: logins.collect(),
             harness: harness.collect(),
             allowed: &project.allowed,

@@ -1,6 +1,6 @@
 //! A board's commands at three sizes, by CLI and MCP, beside the `sqlite3` program on a table as large.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
@@ -92,10 +92,12 @@ fn by_cli(rig: &Rig, items: usize, rounds: usize) -> Vec<Row> {
 fn by_mcp(rig: &Rig, items: usize, rounds: usize) -> Vec<Row> {
     let mut server = rig.command(&["mcp"]).stdin(Stdio::piped()).spawn().unwrap();
     let pipes = RefCell::new((server.stdin.take().unwrap(), BufReader::new(server.stdout.take().unwrap())));
+    let ids = Cell::new(1);
     let call = |tool: &str, arguments: Value, expected: &str| {
+        let id = ids.replace(ids.get() + 1);
         let (requests, responses) = &mut *pipes.borrow_mut();
         let params = json!({ "name": tool, "arguments": arguments });
-        let request = format!("{}\n", json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params }));
+        let request = format!("{}\n", json!({ "jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params }));
         let (began, mut line) = (Instant::now(), String::new());
         requests.write_all(request.as_bytes()).unwrap();
         responses.read_line(&mut line).unwrap();
