@@ -57,6 +57,15 @@ fn a_crash_and_fatal_output_are_restarted_until_the_quarantine() {
 
 #[test]
 #[ignore = "needs node: run tests/run"]
+fn a_server_that_crashes_after_its_first_answer_is_not_taken_for_a_stranger_on_its_port() {
+    let yard = yard("");
+    yard.set("fleeting", true);
+    let refusal = yard.fails(1, ENSURE);
+    assert!(refusal.contains("exited with status 7"), "{refusal}");
+}
+
+#[test]
+#[ignore = "needs node: run tests/run"]
 fn a_server_that_hangs_is_ended_and_started_again_also_by_a_later_node() {
     let yard = yard("supervision = { hang_timeout_seconds = 3, restart_delay_milliseconds = 0 }");
     yard.ok(ENSURE);

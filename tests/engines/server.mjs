@@ -1,7 +1,7 @@
 // A model server for the rules of engines: `server.mjs HOST PORT FOLDER UPSTREAM`.
 // It adds its pid to FOLDER/starts, and lists the model `tiny` unless FOLDER/loading exists. UPSTREAM answers the rest.
-// While FOLDER/hung.PID exists, it answers nothing.
-import { appendFileSync, existsSync } from "node:fs";
+// While FOLDER/hung.PID exists, it answers nothing. If FOLDER/fleeting does, it answers once and crashes.
+import { appendFileSync, existsSync, rmSync } from "node:fs";
 import { createServer, request } from "node:http";
 
 const [host, port, folder, upstream] = process.argv.slice(2);
@@ -10,9 +10,14 @@ if (existsSync(`${folder}/broken`)) {
   process.exit(7);
 }
 process.on("SIGUSR2", () => console.log("error: device lost"));
-createServer((asked, reply) => {
+const server = createServer((asked, reply) => {
   if (existsSync(`${folder}/hung.${process.pid}`)) {
     return;
+  }
+  if (existsSync(`${folder}/fleeting`)) {
+    rmSync(`${folder}/fleeting`);
+    process.exitCode = 7;
+    server.close();
   }
   if (asked.url === "/v1/models") {
     reply.end(JSON.stringify({ data: [{ id: existsSync(`${folder}/loading`) ? "another" : "tiny" }] }));

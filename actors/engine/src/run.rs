@@ -162,13 +162,19 @@ impl Run {
 
     /// Waits until the session's own server lists the model.
     async fn listed(&self, session: &Entry, client: &reqwest::Client) -> Result<(), Down> {
-        while timeout(PROBE_TIMEOUT, self.probe(client)).await != Ok(Some(true)) {
-            sleep(PROBE_EVERY).await;
-        }
-        let holder = session.view().stored().holder_pid.and_then(|pid| Process::of(pid).ok());
-        match holder.is_some_and(|holder| holder.listens_on(self.engine.port)) {
-            true => Ok(()),
-            false => Err(stopped(&format!("cannot serve: {}", self.port_is_taken()))),
+        let is_listed = || async { timeout(PROBE_TIMEOUT, self.probe(client)).await == Ok(Some(true)) };
+        loop {
+            while !is_listed().await {
+                sleep(PROBE_EVERY).await;
+            }
+            let holder = session.view().stored().holder_pid.and_then(|pid| Process::of(pid).ok());
+            if holder.is_some_and(|holder| holder.listens_on(self.engine.port)) {
+                return Ok(());
+            }
+            // Or its own has died since it answered, which is a crash.
+            if is_listed().await {
+                return Err(stopped(&format!("cannot serve: {}", self.port_is_taken())));
+            }
         }
     }
 
