@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use apiary_os::{Process, Signal};
@@ -57,8 +56,7 @@ fn a_claim_that_does_not_hold_fails_the_demo_and_it_still_cleans_up() {
     let (mut rig, temporary) = rig();
     // The ticker calls `sleep` between its lines, so this one spoils its count.
     let sleep = rig.work.join("sleep");
-    fs::write(&sleep, "#!/bin/sh\necho noise\nPATH=/usr/bin:/bin exec sleep \"$@\"\n").unwrap();
-    fs::set_permissions(&sleep, fs::Permissions::from_mode(0o755)).unwrap();
+    apiary_rig::write_script(&sleep, "#!/bin/sh\necho noise\nPATH=/usr/bin:/bin exec sleep \"$@\"\n");
     rig.env.insert("PATH".into(), rig.work.clone().into());
 
     let output = rig.output(&["demo", "--json"]);

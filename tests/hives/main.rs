@@ -12,7 +12,6 @@ mod tools;
 mod who;
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use apiary_protocol::board::{Cell, Item};
@@ -46,9 +45,9 @@ impl InHive for Rig {
     fn write(&self, path: &str, text: &str) {
         let path = self.work.join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(&path, text).unwrap();
-        if text.starts_with("#!") {
-            fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+        match text.starts_with("#!") {
+            true => apiary_rig::write_script(&path, text),
+            false => fs::write(&path, text).unwrap(),
         }
     }
 

@@ -4,7 +4,6 @@
 mod logins;
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 
 use apiary_rig::Rig;
 use apiary_router::Decision;
@@ -27,8 +26,7 @@ fn operator(programs: &[&str], files: &[(&str, &str)]) -> Rig {
 fn put(rig: &Rig, path: &str, text: &str) {
     let path = rig.scratch().join("user").join(path);
     fs::create_dir_all(path.parent().unwrap()).unwrap();
-    fs::write(&path, text).unwrap();
-    fs::set_permissions(path, fs::Permissions::from_mode(0o700)).unwrap();
+    apiary_rig::write_script(&path, text);
 }
 
 #[track_caller]

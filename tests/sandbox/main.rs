@@ -8,7 +8,6 @@ mod life;
 mod work;
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -46,8 +45,7 @@ fn outside(rig: &Rig, script: &str) -> String {
 /// From here on the rig starts `keeper` through this command.
 fn through(rig: &mut Rig, command: &str) {
     let script = rig.scratch().join("through");
-    plant(&script, &format!("#!/bin/sh\nexec {command} {} \"$@\"\n", quoted(&rig.keeper)));
-    fs::set_permissions(&script, PermissionsExt::from_mode(0o755)).unwrap();
+    apiary_rig::write_script(&script, &format!("#!/bin/sh\nexec {command} {} \"$@\"\n", quoted(&rig.keeper)));
     rig.keeper = script;
 }
 

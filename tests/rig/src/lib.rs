@@ -30,6 +30,14 @@ pub fn size(small: usize, full: usize) -> usize {
     if std::env::var_os("APIARY_TRIAL").is_some_and(|trial| trial == "full") { full } else { small }
 }
 
+/// Writes a program, by another process: a descriptor open for writing here could leak into another test's fork, and
+/// make the file busy.
+pub fn write_script(path: &Path, text: &str) {
+    let mut sh = Command::new("/bin/sh");
+    sh.args(["-ec", r#"printf %s "$1" > "$0"; chmod 755 "$0""#]).arg(path).arg(text);
+    assert!(sh.status().unwrap().success());
+}
+
 pub struct Rig {
     /// The executable under test.
     pub keeper: PathBuf,
