@@ -20,9 +20,8 @@ mod transfer;
 mod variables;
 mod version;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use apiary_protocol::Error;
+use apiary_session::lock;
 pub use bee::Task;
 pub use dream::Rehearsal;
 pub use hive::Hive;
@@ -34,10 +33,6 @@ pub use refute::{Draft, refuters_result};
 pub use shelf::Shelf;
 pub use variables::Vars;
 pub use version::Version;
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// Runs work that reads or writes files, or takes long, off the node's thread.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, Error> + Send + 'static) -> Result<T, Error> {
