@@ -207,7 +207,9 @@ impl Site {
             policy.rules.0.insert(apiary_sandbox::real(path, &[]), access);
         }
         let text = |word: &std::ffi::OsStr| word.to_string_lossy().into_owned();
-        let mut argv = Vec::from_iter([command.get_program()].into_iter().chain(command.get_args()).map(text));
+        // It is looked for again on its `PATH`, since the sandbox may hide the one that was found outside.
+        let program = Path::new(command.get_program()).file_name();
+        let mut argv = Vec::from_iter(program.into_iter().chain(command.get_args()).map(text));
         let mut env = Vec::from_iter(command.get_envs().filter_map(|(name, value)| Some((text(name), text(value?)))));
         apiary_sandbox::Order { policy, ..Default::default() }.wrap(&own.join("sandbox.json"), &mut argv, &mut env)?;
         let mut confined = apiary_os::own_executable();

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
+use std::path::Path;
 use std::process::{Child, Command, Output, Stdio};
 use std::sync::mpsc;
 use std::time::Duration;
@@ -23,9 +24,11 @@ const MOST_OUTPUT: usize = 256 << 20;
 /// A program as the person would start it. A relative folder of `PATH` is left out: it could be an agent's.
 pub fn command_as(program: &str, variables: &Variables) -> Command {
     let path = variables.get("PATH").map_or("/usr/local/bin:/usr/bin:/bin", String::as_str);
-    let path: Vec<_> = path.split(':').filter(|folder| folder.starts_with('/')).collect();
-    let mut command = Command::new(program);
-    command.env_clear().envs(variables).env("PATH", path.join(":")).env("LC_ALL", "C");
+    let path = Vec::from_iter(path.split(':').filter(|folder| folder.starts_with('/'))).join(":");
+    // To search another `PATH` than its own, the standard library forks, which takes longer the larger the node is.
+    let found = apiary_config::find_program(program, &path, Path::new("/"));
+    let mut command = Command::new(found.unwrap_or_else(|| program.into()));
+    command.env_clear().envs(variables).env("PATH", path).env("LC_ALL", "C");
     command
 }
 
