@@ -23,7 +23,7 @@ pub use event::{Event, What};
 pub use id::{Id, Principal};
 pub use mail::{MAIL_NEED, Mail, MailState};
 pub use session::{Finish, Goal, Need, NeedKind, Outcome, RestartPolicy, Session, State, Usage};
-pub use time::{DAY, HOUR, MINUTE, Millis, Patience, now};
+pub use time::{DAY, HOUR, MINUTE, Millis, Patience, now, sleep_toward};
 
 /// The built-in keys. Any other word is a key of the user's own.
 pub mod keys {

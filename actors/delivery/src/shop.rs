@@ -76,7 +76,7 @@ impl Delivery {
 
     pub(crate) async fn repository(&self) -> Result<Arc<Git>, Error> {
         let now = apiary_protocol::now();
-        if let Some((_, git)) = lock(&self.shop.git).clone().filter(|(read, _)| now < read + FRESH) {
+        if let Some((_, git)) = lock(&self.shop.git).clone().filter(|(read, _)| now.abs_diff(*read) < FRESH) {
             return Ok(git);
         }
         let (path, env) = (self.hive.path.clone(), self.hive.origin().env);

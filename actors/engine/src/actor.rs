@@ -121,7 +121,7 @@ impl Manager {
         self.timer.take().inspect(|timer| timer.abort());
         self.timer = self.machine.deadline().map(|at| {
             ctx.spawn(async move {
-                tokio::time::sleep(Duration::from_millis(at.saturating_sub(apiary_protocol::now()))).await;
+                tokio::time::sleep(apiary_protocol::sleep_toward(at)).await;
                 Message::Look
             })
         });

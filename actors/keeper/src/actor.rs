@@ -67,7 +67,7 @@ impl Keeper {
                 let _ = marks.wait_for(is_news).await.map(drop);
                 sleep(GATHER).await;
             };
-            let wait = next.at.map(|at| Duration::from_millis(at.saturating_sub(apiary_protocol::now())));
+            let wait = next.at.map(apiary_protocol::sleep_toward);
             tokio::select! {
                 () = self.poked.notified() => {}
                 () = news, if next.on_any_event || has_chats => {}

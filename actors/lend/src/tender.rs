@@ -60,7 +60,7 @@ impl Lender {
                 for (&id, _) in seen.berths.iter().filter(|(_, berth)| !matches!(berth.stage, Stage::Kept { .. })) {
                     running.insert(id).then(|| jobs.spawn(self.clone().run(id)));
                 }
-                let wait = Duration::from_millis(seen.due.unwrap_or(0).saturating_sub(apiary_protocol::now()));
+                let wait = apiary_protocol::sleep_toward(seen.due.unwrap_or(0));
                 tokio::select! {
                     Some(ended) = jobs.join_next() => match ended {
                         Ok(id) => drop(running.remove(&id)),

@@ -61,9 +61,9 @@ impl Desk {
                 continue;
             }
             loop {
-                let left = alarm.borrow_and_update().map(|due| due.saturating_sub(apiary_protocol::now()));
+                let left = alarm.borrow_and_update().map(apiary_protocol::sleep_toward);
                 tokio::select! {
-                    () = tokio::time::sleep(Duration::from_millis(left.unwrap_or(0))), if left.is_some() => break,
+                    () = tokio::time::sleep(left.unwrap_or_default()), if left.is_some() => break,
                     Ok(()) = roster.changed() => break,
                     _ = alarm.changed() => {}
                 }

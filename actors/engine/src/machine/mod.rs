@@ -137,7 +137,19 @@ impl Slot {
         }
     }
 
+    /// A wait that ends further ahead than it is long was set before the clock went back. It begins again.
+    fn follow_clock(&mut self, now: Millis) {
+        let (until, latest) = match &mut self.phase {
+            Phase::Lingering { until } => (until, after(now, self.engine.linger)),
+            Phase::Backoff { until } => (until, after(now, self.engine.supervision.delay)),
+            Phase::Quarantined { until } => (until, now + QUARANTINE),
+            Phase::Cold | Phase::Starting | Phase::Serving | Phase::Draining => return,
+        };
+        *until = latest.min(*until);
+    }
+
     fn advance(&mut self, now: Millis, effects: &mut Vec<Effect>) {
+        self.follow_clock(now);
         match (self.phase, self.leases.is_empty()) {
             (Phase::Serving | Phase::Lingering { .. }, false) => self.grant_waiting(now, effects),
             (Phase::Serving, true) if self.engine.linger.is_zero() => self.drain(effects),

@@ -63,6 +63,26 @@ impl Trial {
 }
 
 #[test]
+fn a_clock_that_goes_back_does_not_add_its_jump_to_a_wait() {
+    let (mut trial, a) = (Trial { now: 3 * apiary_protocol::DAY, ..Trial::default() }, engine("a", 6));
+    let left_after_a_jump = |trial: &mut Trial| {
+        trial.now -= apiary_protocol::DAY;
+        trial.wait(0);
+        trial.machine.deadline().unwrap() - trial.now
+    };
+    trial.serve(&a, 1);
+    trial.crash("a");
+    assert_eq!(left_after_a_jump(&mut trial), 1000);
+    assert_eq!(trial.wait(1000), [Effect::Start(a.clone())]);
+    trial.crash("a");
+    assert_eq!(left_after_a_jump(&mut trial), QUARANTINE);
+    trial.wait(QUARANTINE);
+    trial.serve(&a, 1);
+    trial.step(|machine, _, _| machine.release(|_, _| true));
+    assert_eq!(left_after_a_jump(&mut trial), LINGER);
+}
+
+#[test]
 fn a_lingering_engine_makes_way_and_a_busy_one_does_not() {
     let (mut trial, a, b) = (Trial::default(), engine("a", 6), engine("b", 6));
     trial.serve(&a, 1);

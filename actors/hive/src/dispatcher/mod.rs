@@ -15,12 +15,11 @@ mod wild;
 
 use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::sync::Arc;
-use std::time::Duration;
 
 pub(crate) use again::Again;
 use apiary_board::Command;
 use apiary_protocol::actions::HiveState;
-use apiary_protocol::{Error, Id, MINUTE, Millis};
+use apiary_protocol::{Error, Id, Millis};
 use apiary_runtime::{Actor, Context, Fault, Signal, Task};
 use apiary_session::{Entry, View};
 pub(crate) use choose::Trouble;
@@ -31,8 +30,6 @@ pub(crate) use plan::tool_variables;
 
 use crate::Hive;
 
-/// A sleep is not cut short when the clock is set or the machine wakes, so none is longer than this.
-const LONGEST_SLEEP: Millis = MINUTE;
 /// How long after a round that failed, as on a full disk, the next one comes.
 const RETRY: Millis = 2000;
 
@@ -167,7 +164,7 @@ impl Actor for Dispatcher {
                 if self.again.take() == Some(true) {
                     self.begin_round(ctx);
                 } else if let Some(at) = next {
-                    let wait = Duration::from_millis(at.saturating_sub(apiary_protocol::now()).min(LONGEST_SLEEP));
+                    let wait = apiary_protocol::sleep_toward(at);
                     self.timer = Some(ctx.spawn(async move {
                         tokio::time::sleep(wait).await;
                         Message::Poke
