@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use apiary_rig::{KEY, Rig, asker};
+use apiary_rig::{Rig, asker};
 use scripted_model::{Entry, Model, Reply, Request};
 use serde_json::{Value, json};
 
@@ -97,16 +97,7 @@ pub(crate) fn playing(play: impl Fn(&Turn) -> Vec<Act> + Send + Sync + 'static) 
 /// Minds of these publishers, each a runtime of that name, in a repository with one commit and [`CHECK`].
 pub(crate) fn rig_of(model: &Model, publishers: &[&str]) -> Rig {
     let mut rig = Rig::new(env!("CARGO_BIN_EXE_keeper"));
-    let entry = |name: &&str| {
-        format!(
-            "[runtimes.{name}]\nsystem = 'openai'\nendpoint = {:?}\ncredential = {{ source = 'env-name', name = {:?} }}\n\
-             models.scripted = {{ publisher = {name:?} }}\n",
-            model.url(),
-            KEY.0
-        )
-    };
-    rig.configure("runtimes.toml", &publishers.iter().map(entry).collect::<String>());
-    rig.env.insert(KEY.0.into(), KEY.1.into());
+    rig.minds(model, publishers);
     rig.commit(&[("a.txt", "one\n"), (".gitignore", "cache/\n")]);
     rig.ok(&["project", "set", "--check", CHECK]);
     rig

@@ -14,7 +14,7 @@ use apiary_rig::{KEY, Rig, eventually};
 use serde_json::{Value, json};
 
 use crate::crew::cast::{Act, accept, playing, sh};
-use crate::crew::{CHECK, InRepository, has, minds, rig};
+use crate::crew::{CHECK, InRepository, has, rig};
 use crate::page::root;
 
 /// A home stores paths, so it is made and opened at one that every machine has.
@@ -91,7 +91,7 @@ fn make(folder: &Path) {
     });
     let (mut place, bob) = (Place::take(), rig());
     let ann = &mut place.rig;
-    minds(ann, &model, &["ash", "birch"]);
+    ann.minds(&model, &["ash", "birch"]);
     ann.configure("keeper.toml", "keep_history = 'forever'\nnotify = 'off'\n");
     ann.ok(&["key", "name", "ann@ann"]);
     ann.admit(&["--as", "ann", "--via", &format!("{PLACE}/transport")], &bob, &["--as", "bob"]);

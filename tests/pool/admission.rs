@@ -154,7 +154,7 @@ fn the_manuals_permissions_let_an_external_node_lend_and_read_nothing_else() {
         });
 
         let model = crate::crew::cast::playing(|_| Vec::new());
-        crate::crew::minds(&mut eve, &model, &["ash"]);
+        eve.minds(&model, &["ash"]);
         eve.configure("login", "eve:secret");
         let login = eve.home.join("login");
         crew.origin.admit(&["--tier", "external"], &eve, &["--as", "eve", "--login", login.to_str().unwrap()]);

@@ -11,7 +11,7 @@ use scripted_model::{Gate, Model, Reply, Request};
 use serde_json::{Value, json};
 
 use crate::crew::cast::{accept, object, playing, sh};
-use crate::crew::{Crew, InRepository, has, minds, rig};
+use crate::crew::{Crew, InRepository, has, rig};
 
 /// A model that gives each mind its own replies, in order, and then has it wait.
 fn parts<const N: usize>(parts: [(&'static str, Vec<Reply>); N]) -> Model {
@@ -66,11 +66,11 @@ fn it_has_a_name_keys_a_budget_children_and_a_place_in_line_and_its_files_come_h
         ("scout", vec![look("../../remote.json"), look("SKILL.md"), resolve()]),
     ]);
     let mut crew = Crew::new();
-    minds(&mut crew.origin, &model, &["birch"]);
+    crew.origin.minds(&model, &["birch"]);
     let ann = &crew.origin;
     has(ann.fails(2, &["spawn", "ash@pool"]), "keeper invite");
     let mut bob = rig();
-    minds(&mut bob, &model, &["ash"]);
+    bob.minds(&model, &["ash"]);
     let _bob = crew.enlist(bob, "bob", &[], &["ash", "--seats", "1"]);
     for (name, words) in [
         ("elm@pool", "lent now: ash@bob"),
@@ -134,7 +134,7 @@ fn a_change_is_made_reworked_and_merged_on_an_executor_and_lands_here() {
     ann.git(&["add", "."]);
     ann.commit(&[]);
     let mut bob = rig();
-    minds(&mut bob, &model, &["ash", "birch"]);
+    bob.minds(&model, &["ash", "birch"]);
     ann.admit(&["--as", "ann", "--via", &crew.via], &bob, &["--as", "bob", "--no-board"]);
     bob.ok(&["pool", "lend", "ash", "birch"]);
     crew.hears_from("bob");

@@ -11,7 +11,7 @@ use crate::crew::{self, CHECK, Crew, InRepository, has};
 /// An origin with its own agents, whose check sets run these commands on the pool.
 fn pooled(model: &scripted_model::Model, commands: &[&str]) -> Crew {
     let mut crew = Crew::new();
-    crew::minds(&mut crew.origin, model, &["ash", "birch"]);
+    crew.origin.minds(model, &["ash", "birch"]);
     let set = serde_json::json!({ "where": "pool", "commands": commands });
     let sets = serde_json::json!({ "checks": { "handoff": set, "landing": set } });
     crew.origin.commit(&[("task-board.config.json", &sets.to_string())]);

@@ -8,7 +8,7 @@ pub(crate) mod cast;
 mod repository;
 
 use apiary_protocol::actions::{PoolExecutor, PoolStatus};
-use apiary_rig::{KEY, Rig, eventually};
+use apiary_rig::{Rig, eventually};
 pub(crate) use repository::{CHECK, InRepository, has};
 use scripted_model::Model;
 
@@ -26,20 +26,6 @@ pub(crate) struct Crew {
 
 pub(crate) fn rig() -> Rig {
     Rig::new(env!("CARGO_BIN_EXE_keeper"))
-}
-
-/// Gives a home minds on this model, each a runtime that is named after its publisher.
-pub(crate) fn minds(rig: &mut Rig, model: &Model, publishers: &[&str]) {
-    let entry = |name: &&str| {
-        format!(
-            "[runtimes.{name}]\nsystem = 'openai'\nendpoint = {:?}\ncredential = {{ source = 'env-name', name = {:?} }}\n\
-             models.scripted = {{ publisher = {name:?} }}\n",
-            model.url(),
-            KEY.0
-        )
-    };
-    rig.configure("runtimes.toml", &publishers.iter().map(entry).collect::<String>());
-    rig.env.insert(KEY.0.into(), KEY.1.into());
 }
 
 impl Crew {
@@ -85,7 +71,7 @@ impl Crew {
     #[track_caller]
     pub(crate) fn executor(&self, name: &str, model: &Model, publishers: &[&str], invite: &[&str]) -> Rig {
         let mut executor = rig();
-        minds(&mut executor, model, publishers);
+        executor.minds(model, publishers);
         self.enlist(executor, name, invite, &[publishers, &["--checks"]].concat())
     }
 

@@ -12,7 +12,7 @@ use scripted_model::{Model, Reply, tools};
 use serde_json::{Value, json};
 
 use crate::crew::cast::{Act, playing};
-use crate::crew::{Crew, has, minds, rig};
+use crate::crew::{Crew, has, rig};
 
 /// The example, for a person whose home and variables are the rig's.
 fn example(rig: &Rig, args: &[&str]) -> Command {
@@ -95,9 +95,9 @@ fn the_lab_counts_what_the_persons_own_agents_sent_also_when_it_is_interrupted()
         let mut rig = rig();
         let gate = scripted_model::Gate::new();
         let silent = Model::start(move |_| Reply::say("Hm.").held(&gate));
-        minds(&mut rig, &silent, &["birch"]);
+        rig.minds(&silent, &["birch"]);
         let birch = fs::read_to_string(rig.home.join("runtimes.toml")).unwrap();
-        minds(&mut rig, &model, &["ash"]);
+        rig.minds(&model, &["ash"]);
         rig.configure("runtimes.toml", &(fs::read_to_string(rig.home.join("runtimes.toml")).unwrap() + &birch));
         let mut lab = example(&rig, &["--lab", "--goal", "Name a bee.", "ash", "birch"]).spawn().unwrap();
         let (mut output, mut said) = (BufReader::new(lab.stdout.take().unwrap()), String::new());

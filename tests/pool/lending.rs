@@ -14,7 +14,7 @@ use scripted_model::{Gate, Model, Reply};
 use serde_json::json;
 
 use crate::crew::cast::{Act, playing, sh};
-use crate::crew::{Crew, has, minds, rig};
+use crate::crew::{Crew, has, rig};
 
 /// A command that waits for the file `go`.
 const WAIT: &str = "touch waits; until [ -e go ]; do sleep 0.02; done; rm go waits";
@@ -70,7 +70,7 @@ fn is_clean(executor: &Rig) {
 #[test]
 fn a_job_gets_only_its_checkout_outlives_a_killed_node_and_leaves_only_its_cost() {
     let (crew, model, mut bob) = (Crew::new(), obedient(), rig());
-    minds(&mut bob, &model, &["ash"]);
+    bob.minds(&model, &["ash"]);
     bob.env.insert("BOBS_TOKEN".into(), "bobs-secret".into());
     let ssh = Path::new(&bob.env["HOME"]).join(".ssh");
     fs::create_dir(&ssh).and_then(|()| fs::write(ssh.join("id"), "bobs-secret")).unwrap();
@@ -133,7 +133,7 @@ fn a_job_gets_only_its_checkout_outlives_a_killed_node_and_leaves_only_its_cost(
 #[test]
 fn git_gets_no_more_of_the_machine_than_the_job_whose_files_it_opens() {
     let (crew, model, mut bob) = (Crew::new(), obedient(), rig());
-    minds(&mut bob, &model, &["ash"]);
+    bob.minds(&model, &["ash"]);
     let home = PathBuf::from(&bob.env["HOME"]);
     bob.write(home.join(".ssh/id"), "bobs-secret");
     let script = format!(
@@ -232,7 +232,7 @@ fn each_command_event_and_edit_passes_once_however_often_the_executors_node_is_k
 #[ignore = "needs python3: run tests/run"]
 fn a_machine_with_no_sandbox_lends_nothing() {
     let (crew, model, mut bob) = (Crew::new(), obedient(), rig());
-    minds(&mut bob, &model, &["ash"]);
+    bob.minds(&model, &["ash"]);
     let keeper = bob.keeper.clone();
     through(&mut bob, &format!("{NO_NAMESPACES} python3 -c {}", quoted(NO_LANDLOCK)));
     bob.ok(&["up"]);

@@ -19,7 +19,7 @@ use serde_json::json;
 
 use crate::admission::logged;
 use crate::crew::cast::{playing, sh};
-use crate::crew::{Crew, ORIGIN, has, minds, rig};
+use crate::crew::{Crew, ORIGIN, has, rig};
 use crate::forged::{batch, fill, frames, post, post_to};
 
 fn database(rig: &Rig) -> Connection {
@@ -129,7 +129,7 @@ fn a_bundle_of_64_mib_is_fetched_and_one_of_a_byte_more_is_not() {
 #[test]
 fn a_job_is_given_up_once_over_8_mib_of_orders_wait_for_it() {
     let (crew, model, mut bob) = (crew(), idle_model(), rig());
-    minds(&mut bob, &model, &["ash"]);
+    bob.minds(&model, &["ash"]);
     // Its git waits, so the job's first order is not done with, and no later one is begun.
     let (git, go) = (bob.scratch().join("git"), bob.scratch().join("go"));
     let wait = format!("until [ -e {} ] || [ ! -e \"$0\" ]; do sleep 0.05; done", quoted(&go));

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::admission::{logged, project, refusals};
 use crate::crew::cast::{Act, accept, object, playing, shown};
-use crate::crew::{Crew, InRepository, ORIGIN, has, minds};
+use crate::crew::{Crew, InRepository, ORIGIN, has};
 use crate::forged::{frames, post, signed};
 
 const SECRET: &str = "planted-secret-5309";
@@ -87,7 +87,7 @@ fn a_misbehaving_wild_bee_gains_nothing_and_each_try_is_in_the_log() {
         }
         _ => vec![accept()],
     });
-    minds(&mut crew.origin, &model, &["ash"]);
+    crew.origin.minds(&model, &["ash"]);
     crew.origin.env.insert("DEPLOY_TOKEN".into(), SECRET.into());
     let ann = &crew.origin;
     ann.commit(&[(".gitignore", "cache/\n.env\n"), (".worktreeinclude", ".env\n")]);

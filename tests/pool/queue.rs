@@ -11,7 +11,7 @@ use apiary_rig::{PATIENCE, Rig, asker, eventually};
 use scripted_model::{Gate, Model, Reply};
 use serde_json::json;
 
-use crate::crew::{Crew, has, minds, rig};
+use crate::crew::{Crew, has, rig};
 
 fn resolve() -> Reply {
     Reply::tool("resolve", json!({ "outcome": "succeeded", "summary": "Done." }))
@@ -19,7 +19,7 @@ fn resolve() -> Reply {
 
 fn executor(crew: &Crew, name: &str, model: &Model) -> Rig {
     let mut executor = rig();
-    minds(&mut executor, model, &["ash"]);
+    executor.minds(model, &["ash"]);
     crew.enlist(executor, name, &["--owner", "firm"], &["ash", "--seats", "1"])
 }
 

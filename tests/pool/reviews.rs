@@ -41,7 +41,7 @@ fn a_wild_change_lands_only_after_sealed_checks_and_two_signed_reviews() {
         _ => vec![accept()],
     });
     let mut crew = Crew::new();
-    crew::minds(&mut crew.origin, &model, &["ash"]);
+    crew.origin.minds(&model, &["ash"]);
     crew.origin.env.insert("DEPLOY_TOKEN".into(), SECRET.into());
     let origin = &crew.origin;
     origin.commit(&[(".gitignore", "cache/\n.env\n"), (".worktreeinclude", ".env\n"), ("probe.sh", "")]);
@@ -112,7 +112,7 @@ fn a_wild_change_lands_only_after_sealed_checks_and_two_signed_reviews() {
 /// An origin with the mind `ash`, under a playbook that is content with one review, and eve's wild `cedar`.
 fn with_one_review(model: &Model, files: &[(&str, &str)]) -> (Crew, Rig) {
     let mut crew = Crew::new();
-    crew::minds(&mut crew.origin, model, &["ash"]);
+    crew.origin.minds(model, &["ash"]);
     crew.origin.configure("keeper.toml", "lease_time = \"3s\"\n");
     let playbook = json!({ "$schema": "playbook-v1.schema.json", "schema_version": 1, "extends": "dev-cycle",
         "people": { "operators": { "principals": ["op:*@local"] } },

@@ -42,6 +42,20 @@ impl Rig {
         self
     }
 
+    /// Gives the home minds on this model, each a runtime that is named after its publisher.
+    pub fn minds(&mut self, model: &Model, publishers: &[&str]) {
+        let entry = |name: &&str| {
+            format!(
+                "[runtimes.{name}]\nsystem = 'openai'\nendpoint = {:?}\n\
+                 credential = {{ source = 'env-name', name = {:?} }}\nmodels.scripted = {{ publisher = {name:?} }}\n",
+                model.url(),
+                KEY.0
+            )
+        };
+        self.configure("runtimes.toml", &publishers.iter().map(entry).collect::<String>());
+        self.env.insert(KEY.0.into(), KEY.1.into());
+    }
+
     #[track_caller]
     pub fn spawn(&self, harness: &str, name: &str, flags: &[&str]) -> Session {
         self.json(&[&["spawn", harness, "--name", name], flags].concat())
