@@ -12,6 +12,7 @@ for_every_harness!(
     the_emergency_stop_ends_a_turn_and_resume_continues_it,
 );
 for_every_harness!([codex] a_kill_while_it_first_indexes_its_threads_does_not_lock_it_out);
+for_every_harness!([codex] a_thread_whose_first_line_a_full_disk_tore_gives_a_fresh_start);
 
 fn has_signal(rig: &Rig, word: &str) -> bool {
     rig.events_of("bee").iter().any(|what| matches!(what, What::Signalled { signal } if signal == word))
@@ -98,6 +99,27 @@ fn a_kill_while_it_first_indexes_its_threads_does_not_lock_it_out(harness: &str)
     rig.configure("runtimes.toml", &runtimes.replace("command = [", &format!("command = ['sh', '-c', '{dying}', ")));
     rig.spawn(harness, "bob", &[]);
     assert_eq!(rig.wait("bob", State::Idle).restarts, 1);
+}
+
+fn a_thread_whose_first_line_a_full_disk_tore_gives_a_fresh_start(harness: &str) {
+    let model = Model::start(by_default);
+    let rig = rig(&model);
+    let ann = rig.spawn(harness, "ann", &[]).id.to_string();
+    rig.ok(&["session", "send", "ann", "ann-was-here"]);
+    brought(&model, "ann-was-here");
+    rig.ok(&["park", "ann"]);
+
+    // Once there is room again, Codex writes the line anew after the piece.
+    let threads = rig.custody().session_dir(&ann).join("harness/codex/home/sessions");
+    let below = |folder: &std::path::PathBuf| Some(folder.read_dir().ok()?.next()?.ok()?.path());
+    let thread = std::iter::successors(Some(threads), below).last().unwrap();
+    let whole = std::fs::read(&thread).unwrap();
+    std::fs::write(&thread, [&whole[..4096], b"\n", &whole].concat()).unwrap();
+
+    rig.ok(&["session", "goal", "ann", "the-goal"]);
+    rig.ok(&["resume", "ann"]);
+    assert!(brought(&model, "This is a fresh start").brings("the-goal"));
+    apiary_rig::has(rig.log("ann"), "failed to parse first rollout record");
 }
 
 fn the_emergency_stop_ends_a_turn_and_resume_continues_it(harness: &str) {

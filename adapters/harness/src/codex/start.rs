@@ -25,10 +25,12 @@ const UNWANTED: [&str; 12] = [
     "turn/diff/updated",
 ];
 
-/// Whether an error says that a thread is not on disk, or lacks its first line, as after a full disk.
+/// Whether an error says that a thread is not on disk, or that its file is damaged, as after a full disk. One that may
+/// pass, such as a disk that is still full, does not count.
 pub(super) fn is_lost(error: &str) -> bool {
-    let signs = ["no rollout found", "invalid session id", "thread not loaded", "failed to read session metadata"];
-    signs.iter().any(|sign| error.contains(sign))
+    let missing = ["no rollout found", "invalid session id", "thread not loaded"];
+    let damaged = ["failed to read session metadata", "failed to parse first rollout record", "is missing an ordinal"];
+    missing.iter().chain(&damaged).any(|sign| error.contains(sign))
 }
 
 /// A table that the project sets and must not. Codex merges tables, so a project could widen our profile, or give a
