@@ -132,7 +132,12 @@ impl Machine<'_> {
         // How a harness takes our own signal says nothing about its work.
         let was_asked = self.spec.is_headless() && self.record.phase == Phase::Stopping { fault: None };
         self.record.exit_code = code.filter(|_| !was_asked);
-        self.tell(What::ProgramEnded { how: if was_asked { "was stopped".into() } else { how.clone() } });
+        let shown = match &self.record.phase {
+            Phase::Stopping { fault: Some(fault) } => fault,
+            _ if was_asked => "was stopped",
+            _ => &how,
+        };
+        self.tell(What::ProgramEnded { how: shown.into() });
         if !exit.survivors.is_empty() {
             self.notice(format!("these processes could not be ended: {:?}", exit.survivors));
         }

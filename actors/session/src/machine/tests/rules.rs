@@ -31,6 +31,14 @@ fn restarts_wait_longer_each_time_and_end_with_one_mail_that_has_the_last_error(
 }
 
 #[test]
+fn each_failed_start_has_its_cause_in_the_log() {
+    let mut bench = Bench::agent(None);
+    bench.event(Event::Broken(Failure { kind: FailureKind::Other, message: "no thread".into() }));
+    bench.exit(0);
+    assert!(bench.effects.events.contains(&What::ProgramEnded { how: "failed to start: no thread".into() }));
+}
+
+#[test]
 fn crashes_outside_the_window_are_forgotten() {
     let mut bench = Bench::program(RestartPolicy::Always);
     for _ in 0..20 {
