@@ -22,7 +22,9 @@ pub(super) fn play(request: &Request) -> Reply {
     let resolve = Reply::tool("resolve", json!({ "outcome": "succeeded", "summary": "As the script says." }));
     if asker(request).starts_with("work-reviewer") {
         let accept = json!({ "verdict": "accepted", "summary": VERDICT });
-        return if view.contains(VERDICT) { resolve } else { Reply::tool("verdict", accept) };
+        // A change whose check met a full disk comes back, with the first verdict in its history.
+        let this_review = view.rsplit("development -> review").next().unwrap();
+        return if this_review.contains(VERDICT) { resolve } else { Reply::tool("verdict", accept) };
     }
     let mut words = view.split_once("Write the name ").unwrap().1.split(|it: char| !it.is_alphanumeric());
     let (name, file) = (words.next().unwrap(), words.nth(1).unwrap());
