@@ -13,6 +13,7 @@ for_every_harness!(
     an_interrupt_for_an_agent_that_is_starting_does_not_wait_for_its_first_turn,
 );
 for_every_harness!([codex] mail_that_is_ignored_rings_again);
+for_every_harness!([opencode] an_interrupt_that_meets_a_stalled_program_is_not_lost);
 for_every_harness!([gemini] a_tool_takes_the_parameter_that_its_harness_adds);
 
 const SECRET: &str = "the-text-of-the-mail";
@@ -189,6 +190,26 @@ fn mail_that_is_ignored_rings_again(harness: &str) {
     rig.spawn(harness, "bee", &[]);
     rig.ok(&["mail", "send", "bee", SECRET]);
     assert_eq!(brought(&model, SECRET).mentions(DOORBELL), 3);
+}
+
+fn an_interrupt_that_meets_a_stalled_program_is_not_lost(harness: &str) {
+    let model = Model::start(|request| match request.brings(GOAL) && !request.brings(DOORBELL) {
+        true => Reply::shell(Errand::COMMAND),
+        false => by_default(request),
+    });
+    let rig = rig(&model);
+    let pid = rig.spawn(harness, "bee", &["--goal", "work"]).pid.unwrap();
+    Errand::once_begun(&rig);
+    let program = apiary_os::Process::of(pid).unwrap();
+    let all = [program.descendants(), vec![program]].concat();
+    let signal = |signal| all.iter().for_each(|process| _ = process.signal(signal));
+    signal(apiary_os::Signal::STOP);
+    // Longer than its own server keeps an idle connection.
+    std::thread::sleep(std::time::Duration::from_millis(6500));
+    rig.ok(&["mail", "send", "bee", SECRET, "--mode", "interrupt"]);
+    signal(apiary_os::Signal::CONT);
+    brought(&model, SECRET);
+    assert!(!rig.log("bee").contains("has not ended"));
 }
 
 fn an_interrupt_for_an_agent_that_is_starting_does_not_wait_for_its_first_turn(harness: &str) {

@@ -1,5 +1,5 @@
 // @ts-check
-// Watches an agent's requests to its model, and tells of them on standard output. It changes no request or reply.
+// Watches an agent's requests to its model, and tells of them on standard output. It changes none of them, and no reply.
 import { subscribe } from "node:diagnostics_channel";
 import { createBrotliDecompress, createUnzip } from "node:zlib";
 
@@ -93,13 +93,23 @@ function meter(/** @type {string | null | undefined} */ type) {
   };
 }
 
+/**
+ * OpenCode passes each prompt, answer and cancellation to a server in its own process, and tries once. That server closes
+ * a connection after about six idle seconds, and a busy process then loses what it sends on it. So each gets a new one.
+ * @type {(request: Request & { timeout?: boolean }) => RequestInit & { timeout?: boolean }}
+ */
+const unpooled = ({ timeout }) => ({ keepalive: false, timeout });
+
 /** For Bun, where every request goes through `fetch`. */
 function tapFetch() {
   const theirs = globalThis.fetch;
   /** @type {typeof fetch} */
   const ours = async (input, init) => {
     const request = input instanceof Request ? input : { method: "GET", url: String(input) };
-    if (!isModel(init?.method ?? request.method, request.url)) return theirs(input, init);
+    if (!isModel(init?.method ?? request.method, request.url)) {
+      const isLocal = input instanceof Request && input.url.startsWith("http://127.0.0.1:");
+      return theirs(input, init ?? (isLocal ? unpooled(input) : undefined));
+    }
     asking();
     const response = await theirs(input, init);
     answered(response.status, response.headers.get("retry-after"));
