@@ -173,6 +173,8 @@ fn a_standby_waits_until_it_may_work_and_all_that_comes_late_from_the_old_writer
 
     // The epic is not finished without the story that is on the other machine.
     let branch = waits.text.split(' ').find(|word| word.starts_with("apiary/")).unwrap();
+    // Git cannot fetch in the instant in which a worktree is added, as for this story.
+    done(&bob, "story-4");
     bob.git(&["fetch", "-q", alice.work.to_str().unwrap(), &format!("{branch}:{branch}")]);
     bob.ok(&["approve", "story-3"]);
     bob.ends("epic-1", Stage::Landed);
