@@ -201,10 +201,18 @@ impl Cluster {
             Nats::at(program, address(n), &more)
         };
         let cluster = Self { servers: (0..3).map(server).collect(), routes };
+        let mut tries = 0;
         for server in &cluster.servers {
             eventually("a cluster that can place a stream", || {
-                let made = server.request("$JS.API.STREAM.CREATE.ready", r#"{"name":"ready","num_replicas":3}"#);
-                made?.get("config").map(drop)
+                let config = format!(r#"{{"name":"ready{tries}","num_replicas":3}}"#);
+                let made = server.request(&format!("$JS.API.STREAM.CREATE.ready{tries}"), &config);
+                if made.as_ref().is_some_and(|made| made.get("config").is_some()) {
+                    return Some(());
+                }
+                // One that was half placed must not stand in the way of the next.
+                eprintln!("the stream ready{tries} was not placed: {made:?}");
+                tries += 1;
+                None
             });
         }
         cluster
