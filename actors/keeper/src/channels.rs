@@ -43,6 +43,8 @@ pub(crate) struct Line {
     cursor: Option<String>,
     /// The messenger has asked to be sent nothing before this.
     quiet_until: Millis,
+    /// How long it asked for, which a clock that is set back must not add to.
+    quiet_for: Millis,
     pairing: Option<Pairing>,
     chats: Vec<PairedChat>,
     /// The entries of the inbox that each chat has been sent.
@@ -104,6 +106,11 @@ fn kind_named(name: &str) -> Result<&'static Kind, Error> {
 }
 
 impl Line {
+    /// What is left of the messenger's pause. If that is unknown, nothing: it asks again.
+    fn quiet(&self, now: Millis) -> Millis {
+        Some(self.quiet_until.saturating_sub(now)).filter(|left| *left <= self.quiet_for).unwrap_or(0)
+    }
+
     fn chat(&self, id: &str) -> Option<&PairedChat> {
         self.chats.iter().find(|chat| chat.id == id)
     }
@@ -334,5 +341,16 @@ impl Keeper {
             tx.move_chat_messages(&line.kind, &id, None)
         })
         .await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pause_is_never_longer_than_the_messenger_asked() {
+        let line = Line { quiet_until: 10_000, quiet_for: 3_000, ..Line::default() };
+        assert_eq!([1_000, 7_000, 9_000, 11_000].map(|now| line.quiet(now)), [0, 3_000, 1_000, 0]);
     }
 }

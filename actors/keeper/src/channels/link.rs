@@ -127,7 +127,7 @@ impl Keeper {
         else {
             return Ok(None);
         };
-        let quiet = Duration::from_millis(self.line(kind).await?.quiet_until.saturating_sub(apiary_protocol::now()));
+        let quiet = Duration::from_millis(self.line(kind).await?.quiet(apiary_protocol::now()));
         if due(&chat) > now || !quiet.is_zero() {
             return Ok(Some(due(&chat).max(Instant::now() + quiet)));
         }
@@ -146,7 +146,8 @@ impl Keeper {
             Err(Fault::Wait(pause)) => {
                 // Stored, so that no restart cuts it short.
                 let store = move |_: &mut apiary_store::Tx, line: &mut Line| {
-                    line.quiet_until = apiary_protocol::now() + pause.as_millis() as u64 + 1;
+                    line.quiet_for = pause.as_millis() as u64 + 1;
+                    line.quiet_until = apiary_protocol::now() + line.quiet_for;
                     Ok(())
                 };
                 let _ = self.amend_line(kind, None, store).await;
