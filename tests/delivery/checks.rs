@@ -79,6 +79,26 @@ fn a_check_that_fails_on_the_base_too_costs_no_rework_hides_no_other_and_lands_o
 }
 
 #[test]
+fn a_check_that_meets_a_full_disk_waits_for_room_and_neither_blames_nor_excuses_the_change() {
+    let model = playing(obedient);
+    let rig = rig(&model);
+    let full = rig.outside().join("full");
+    fs::write(&full, "").unwrap();
+    let check = format!("[ ! -e {} ] || {{ echo 'cc: No space left on device'; false; }}", full.display());
+    let item = rig.order("touch b.txt", &["--land", "--check", &check]);
+    let need = rig.need("its check met a full disk");
+    assert_eq!(["check", "developer"].map(|role| rig.started(role)), [2, 1]);
+    fs::remove_file(full).unwrap();
+    rig.ok(&["approve", &need.id]);
+    let (status, end) = rig.end(&item);
+    assert_eq!((status, end.stage, end.red, end.revision), (0, Stage::Landed, false, 1));
+
+    let once = "mkdir -p cache; [ -e cache/ran ] || { touch cache/ran; echo 'cc: No space left on device'; false; }";
+    let checks = rig.deliver("touch c.txt", &["--check", once]).checks.unwrap();
+    assert!(!checks.contains("flaky"), "{checks}");
+}
+
+#[test]
 fn with_no_check_to_be_found_and_one_publisher_both_are_said() {
     let model = playing(obedient);
     let rig = cast::rig_of(&model, &["ash"]);

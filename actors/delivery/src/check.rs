@@ -20,6 +20,9 @@ use crate::words::digest;
 
 /// Checkouts for checks, each with a cache of its own. A build uses several cores by itself.
 const SLOTS: (usize, usize) = (2, 4);
+/// How programs say that a disk is full. By the time that a check's end is stored there is room again, so nothing else tells.
+const NO_ROOM: [&str; 4] =
+    ["No space left on device", "no space left on device", "Disk quota exceeded", "disk is full"];
 /// Every command is run, so that one which fails on the base too hides no other.
 const EACH: &str = r#"
 number=0 status=0
@@ -104,6 +107,10 @@ impl Failure {
         Self { which, output: ran.output }
     }
 
+    fn met_a_full_disk(&self) -> bool {
+        NO_ROOM.iter().any(|words| self.output.contains(words))
+    }
+
     pub(crate) fn label(&self) -> String {
         Vec::from_iter(self.which.iter().map(String::as_str)).join("; ")
     }
@@ -179,6 +186,13 @@ impl Trial<'_> {
                 At::GitHub => self.on_github(commit, &what).await?,
             };
             match (tested, first.take()) {
+                // It says nothing of the tree, which is neither sent back nor excused by a base that fails likewise.
+                (Tested::Failed(failure), _) if failure.met_a_full_disk() => {
+                    if attempt == 2 {
+                        let why = "its check met a full disk. Make room, and approve to try again";
+                        return Ok(Tested::Unrun(format!("{why}.\n{}", failure.output)));
+                    }
+                }
                 (Tested::Failed(failure), None) => first = Some(failure),
                 (Tested::Passed, first) => {
                     let hive = delivery.hive.id;

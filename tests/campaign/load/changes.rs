@@ -9,6 +9,7 @@ use apiary_rig::asker;
 use scripted_model::{Reply, Request};
 use serde_json::json;
 
+use super::person::NO_ROOM;
 use super::{MINDS, paced_rounds, view};
 use crate::check::{self, Kind};
 use crate::world::World;
@@ -22,7 +23,7 @@ pub(super) fn play(request: &Request) -> Reply {
     let resolve = Reply::tool("resolve", json!({ "outcome": "succeeded", "summary": "As the script says." }));
     if asker(request).starts_with("work-reviewer") {
         let accept = json!({ "verdict": "accepted", "summary": VERDICT });
-        // A change whose check met a full disk comes back, with the first verdict in its history.
+        // A change that has come back has the first verdict in its history.
         let this_review = view.rsplit("development -> review").next().unwrap();
         return if this_review.contains(VERDICT) { resolve } else { Reply::tool("verdict", accept) };
     }
@@ -94,7 +95,8 @@ pub(super) fn deliver(world: &World) {
 fn follow(world: &World, item: &str) {
     world.until(|| {
         let cell: Cell = world.read(&world.north, &["board", "show", item]);
-        assert!(cell.escalated.is_none(), "{item} waits for a person: {:?}", cell.escalated);
+        let why = cell.escalated.as_ref().filter(|why| !why.contains(NO_ROOM));
+        assert!(why.is_none(), "{item} waits for a person: {why:?}");
         cell.item.owner.as_ref().map_or(Ok(()), |_| {
             Err(format!(
                 "{item} is in {}: {:#?}",

@@ -1,4 +1,4 @@
-//! A person who looks at the inbox, and does the two things that the docs leave to one after a fault.
+//! A person who looks at the inbox, and does the three things that the docs leave to one after a fault.
 
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -8,6 +8,7 @@ use crate::record::Harm;
 use crate::world::World;
 
 const TABLE: &str = "What a person had to do";
+pub(super) const NO_ROOM: &str = "its check met a full disk";
 
 /// Until all other work has ended.
 pub(crate) fn attend(world: &World) {
@@ -29,6 +30,10 @@ pub(crate) fn attend(world: &World) {
                 record.note(format_args!("  person  resumes {}", need.session));
                 let is_done = world.attempt(north, &["resume", &need.session]).status.success();
                 record.count(TABLE, "resume a session whose key died with its holder and the node", is_done.into());
+            } else if need.kind != NeedKind::Mail && need.text.contains(NO_ROOM) {
+                record.note(format_args!("  person  approves {}", need.id));
+                let is_done = world.attempt(north, &["approve", &need.id]).status.success();
+                record.count(TABLE, "approve a change whose check met a full disk", is_done.into());
             }
         }
         if inbox.iter().any(|need| need.kind == NeedKind::Mail) {
