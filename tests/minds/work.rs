@@ -43,7 +43,8 @@ fn a_bee_has_its_profiles_instructions_and_reads_its_skills() {
     rig.configure("profiles/forager/skills/dance/SKILL.md", skill);
     rig.spawn("openai", "bee", &["--goal", "Dance.", "--profile", "forager"]);
     succeeds(&rig, "bee", "danced");
-    assert!(model.requests()[0].system.contains("Prefer clover."));
+    let system = &model.requests()[0].system;
+    assert_eq!(["Prefer clover.", "SKILL.md"].map(|words| system.matches(words).count()), [1, 0], "{system}");
     let views = views(&model, "bee");
     assert!(views[0].contains("dance: How to waggle") && !views[0].contains("Face the sun"));
     assert!(views[1].contains("Face the sun"));

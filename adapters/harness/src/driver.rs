@@ -50,6 +50,14 @@ pub(crate) trait Harness {
         false
     }
 
+    /// Whether it tells its model of the skills by itself, so that the instructions need not.
+    fn lists_skills() -> bool
+    where
+        Self: Sized,
+    {
+        false
+    }
+
     /// Of a headless driver: whether its plan can leave the model no tool but those of `keeper mcp`.
     fn can_bridge() -> bool
     where
@@ -119,6 +127,10 @@ macro_rules! register {
 
             fn confines_itself(system: &str) -> bool {
                 $((system == $module::SYSTEM.name && <$module::$system as driver::Harness>::confines_itself()))||+
+            }
+
+            fn lists_skills(system: &str) -> bool {
+                $((system == $module::SYSTEM.name && <$module::$system as driver::Harness>::lists_skills()))||+
             }
 
             fn can_bridge(system: &str) -> bool {

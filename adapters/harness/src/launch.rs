@@ -128,7 +128,7 @@ fn draw_up(intent: &Intent, bridged: bool) -> Result<Launch, PlanError> {
         *path = format!("{folder}:{path}");
     }
     draft.secret.extend(intent.profile.variables().filter(|name| intent.env.contains_key(*name)).cloned());
-    let instructions = profile::instructions(intent, &mut draft)?;
+    let instructions = profile::instructions(intent, Registered::lists_skills(&runtime.system), &mut draft)?;
     let driver = Driver::plan(&Intent { instructions: &instructions, ..*intent }, &mut draft)?;
     if !draft.prelude.is_empty() {
         let script = draft.file(intent.dir.join("prelude.sh"), format!("{}exec \"$@\"\n", draft.prelude))?;

@@ -38,7 +38,7 @@ pub(crate) fn skills_folder(intent: &Intent) -> PathBuf {
 }
 
 /// Plans the copies of the skills, and gives all of the agent's instructions.
-pub(crate) fn instructions(intent: &Intent, draft: &mut Draft) -> Result<String, PlanError> {
+pub(crate) fn instructions(intent: &Intent, are_listed: bool, draft: &mut Draft) -> Result<String, PlanError> {
     let mut list = String::new();
     for skill in &intent.profile.skills {
         let folder = skills_folder(intent).join(&skill.name);
@@ -46,7 +46,9 @@ pub(crate) fn instructions(intent: &Intent, draft: &mut Draft) -> Result<String,
         list += &format!("\n- {} ({}/SKILL.md): {description}", skill.name, unicode(&folder)?);
         draft.copies.push((skill.dir.clone(), folder));
     }
-    if !list.is_empty() {
+    if are_listed {
+        list.clear();
+    } else if !list.is_empty() {
         list.insert_str(
             0,
             "Your skills. When one fits the task, read its file first. Paths in it start at its folder.",

@@ -16,7 +16,7 @@ use uuid::Uuid;
 use crate::driver::Harness;
 use crate::host::Host;
 use crate::launch::{Draft, unicode};
-use crate::{Command, Decision, Ending, Event, Failure, FailureKind, Intent, PlanError, text};
+use crate::{Command, Decision, Ending, Event, Failure, FailureKind, Intent, PlanError, profile, text};
 
 /// The first argument that makes `keeper` a mind.
 pub const MODE: &str = "__mind";
@@ -92,6 +92,11 @@ impl Harness for Mind {
         true
     }
 
+    /// Their files are outside its cell, so it reads them with an action.
+    fn lists_skills() -> bool {
+        true
+    }
+
     fn can_bridge() -> bool {
         true
     }
@@ -105,12 +110,7 @@ impl Harness for Mind {
         let model = intent.chosen_model().or(runtime.credential.is_none().then_some("default")).ok_or_else(|| {
             intent.unsupported("it has no model", &format!("ask for {name}/<model>, or list one in runtimes.toml"))
         })?;
-        let copy = |skill: &Skill| {
-            let dir = intent.dir.join("skills").join(&skill.name);
-            unicode(&dir)?;
-            draft.copies.push((skill.dir.clone(), dir.clone()));
-            Ok(Skill { dir, ..skill.clone() })
-        };
+        let copy = |skill: &Skill| Skill { dir: profile::skills_folder(intent).join(&skill.name), ..skill.clone() };
         let setup = Setup {
             system: runtime.system.clone(),
             endpoint,
@@ -118,8 +118,8 @@ impl Harness for Mind {
             effort: intent.effort.map(Into::into),
             constrained: runtime.constrained,
             runtime: intent.chosen_model().map_or_else(|| name.clone(), |model| format!("{name}/{model}")),
-            instructions: format!("{}\n\n{}", intent.instructions, intent.profile.instructions).trim().into(),
-            skills: intent.profile.skills.iter().map(copy).collect::<Result<_, _>>()?,
+            instructions: intent.instructions.into(),
+            skills: intent.profile.skills.iter().map(copy).collect(),
             runs_commands: intent.sandboxed || intent.unconfined,
             bridged: draft.bridged,
             root: unicode(intent.cwd)?.into(),
