@@ -92,10 +92,31 @@ fn a_check_that_meets_a_full_disk_waits_for_room_and_neither_blames_nor_excuses_
     rig.ok(&["approve", &need.id]);
     let (status, end) = rig.end(&item);
     assert_eq!((status, end.stage, end.red, end.revision), (0, Stage::Landed, false, 1));
+}
 
-    let once = "mkdir -p cache; [ -e cache/ran ] || { touch cache/ran; echo 'cc: No space left on device'; false; }";
-    let checks = rig.deliver("touch c.txt", &["--check", once]).checks.unwrap();
-    assert!(!checks.contains("flaky"), "{checks}");
+#[test]
+fn a_try_that_meets_a_full_disk_is_not_one_of_the_two() {
+    let model = playing(obedient);
+    let rig = rig(&model);
+    for (tries, is_flaky) in [("full", false), ("full fail", true), ("fail full", true)] {
+        let count = rig.outside().join(tries.replace(' ', "-"));
+        let check = format!(
+            "echo >>{0}; case $(echo {tries} pass | cut -d' ' -f$(grep -c '' {0})) in \
+             full) echo 'write: disk quota exceeded'; false;; fail) false;; esac",
+            count.display()
+        );
+        let end = rig.deliver("touch b.txt", &["--check", &check]);
+        assert_eq!((end.revision, end.checks.unwrap().contains("flaky")), (1, is_flaky), "{tries}");
+    }
+}
+
+#[test]
+fn a_change_that_fails_is_not_judged_while_its_base_meets_a_full_disk() {
+    let model = playing(obedient);
+    let rig = rig(&model);
+    rig.order("touch b.txt", &["--check", "[ -e b.txt ] || echo 'No space left on device'; false"]);
+    rig.need("on its base its check met a full disk");
+    assert_eq!(["check", "developer"].map(|role| rig.started(role)), [4, 1]);
 }
 
 #[test]

@@ -21,8 +21,7 @@ use crate::words::digest;
 /// Checkouts for checks, each with a cache of its own. A build uses several cores by itself.
 const SLOTS: (usize, usize) = (2, 4);
 /// How programs say that a disk is full. By the time that a check's end is stored there is room again, so nothing else tells.
-const NO_ROOM: [&str; 4] =
-    ["No space left on device", "no space left on device", "Disk quota exceeded", "disk is full"];
+const NO_ROOM: [&str; 3] = ["no space left on device", "disk quota exceeded", "database or disk is full"];
 /// Every command is run, so that one which fails on the base too hides no other.
 const EACH: &str = r#"
 number=0 status=0
@@ -91,6 +90,8 @@ pub(crate) enum Tested {
     Passed,
     Flaky(Failure),
     Failed(Failure),
+    /// Both met a full disk.
+    NoRoom(Failure),
     /// They say nothing, and this is why.
     Unrun(String),
 }
@@ -108,7 +109,16 @@ impl Failure {
     }
 
     fn met_a_full_disk(&self) -> bool {
-        NO_ROOM.iter().any(|words| self.output.contains(words))
+        let output = self.output.to_ascii_lowercase();
+        NO_ROOM.iter().any(|words| output.contains(words))
+    }
+
+    fn wants_room(&self) -> String {
+        format!(
+            "its check met a full disk. Make room, and approve to try again. If the disk is not the cause, `keeper amend` \
+             sends it back with your words.\n{}",
+            self.output
+        )
     }
 
     pub(crate) fn label(&self) -> String {
@@ -131,6 +141,7 @@ impl Trial<'_> {
         let (status, failure) = match tested {
             None => (CheckStatus::Unchecked, None),
             Some(Tested::Unrun(why)) => return Ok(Err(why)),
+            Some(Tested::NoRoom(failure)) => return Ok(Err(failure.wants_room())),
             Some(Tested::Passed) => (CheckStatus::Passed, None),
             Some(Tested::Flaky(failure)) => (CheckStatus::Flaky, Some(failure)),
             Some(Tested::Failed(failure)) => {
@@ -139,7 +150,11 @@ impl Trial<'_> {
                     Some(base) => self.test(&base).await?,
                     None => Tested::Passed,
                 };
-                let is_old = matches!(on_base, Tested::Failed(old) if old.which.is_superset(&failure.which));
+                let is_old = match on_base {
+                    Tested::NoRoom(old) => return Ok(Err(format!("it fails, and on its base {}", old.wants_room()))),
+                    Tested::Failed(old) => old.which.is_superset(&failure.which),
+                    Tested::Passed | Tested::Flaky(_) | Tested::Unrun(_) => false,
+                };
                 (if is_old { CheckStatus::FailsOnBase } else { CheckStatus::Failed }, Some(failure))
             }
         };
@@ -176,8 +191,9 @@ impl Trial<'_> {
         let commands = if hosted { Vec::new() } else { delivery.commands_for(definition, &commit.id).await? };
         let setup = definition.setup.as_ref().filter(|_| !hosted);
         let pass = digest(&(&commit.tree, &commands, setup, at == At::Pool, definition.sealed));
-        let mut first = None;
-        for attempt in 1..=2 {
+        let (mut first, mut had_no_room, mut attempt) = (None, false, 0);
+        loop {
+            attempt += 1;
             let what = format!("{pass} {attempt}");
             let tested = match at {
                 At::Here => self.here(commit, &commands, &pass, &what).await?,
@@ -185,24 +201,22 @@ impl Trial<'_> {
                 At::Pool => self.on_the_pool(commit, &commands).await?,
                 At::GitHub => self.on_github(commit, &what).await?,
             };
-            match (tested, first.take()) {
+            match tested {
                 // It says nothing of the tree, which is neither sent back nor excused by a base that fails likewise.
-                (Tested::Failed(failure), _) if failure.met_a_full_disk() => {
-                    if attempt == 2 {
-                        let why = "its check met a full disk. Make room, and approve to try again";
-                        return Ok(Tested::Unrun(format!("{why}.\n{}", failure.output)));
+                Tested::Failed(failure) if failure.met_a_full_disk() => {
+                    if std::mem::replace(&mut had_no_room, true) {
+                        return Ok(Tested::NoRoom(failure));
                     }
                 }
-                (Tested::Failed(failure), None) => first = Some(failure),
-                (Tested::Passed, first) => {
+                Tested::Failed(failure) if first.is_none() => first = Some(failure),
+                Tested::Passed => {
                     let hive = delivery.hive.id;
                     delivery.hive.site().store.write(move |tx| tx.add_pass(hive, &pass)).await?;
                     return Ok(first.map_or(Tested::Passed, Tested::Flaky));
                 }
-                (tested, _) => return Ok(tested),
+                tested => return Ok(tested),
             }
         }
-        Ok(Tested::Failed(first.unwrap_or_default()))
     }
 
     async fn has_passed(&self, pass: &str) -> Result<bool, Error> {
