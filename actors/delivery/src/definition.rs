@@ -13,6 +13,8 @@ use crate::chore::TIMEOUT;
 
 /// Commands that only run what `package.json` says.
 const BY_PACKAGE: [&str; 4] = ["npm test", "pnpm test", "yarn test", "bun run test"];
+/// The bases whose usual commands are remembered. Each landing makes another.
+const REMEMBERED: usize = 64;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Usual {
@@ -92,7 +94,11 @@ impl Delivery {
             Ok(Usual { script: if has_script { test_script(git, &commit)? } else { None }, commands })
         });
         let usual = usual.await?;
-        lock(&self.shop.usual).insert(base.into(), usual.clone());
+        let mut known = lock(&self.shop.usual);
+        if known.len() >= REMEMBERED {
+            known.clear();
+        }
+        known.insert(base.into(), usual.clone());
         Ok(usual)
     }
 
