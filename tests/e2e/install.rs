@@ -106,9 +106,9 @@ fn a_session_that_a_replaced_database_does_not_have_is_named_and_keeps_its_workt
     let rig = rig();
     outside(&rig, "git init -q; git -c user.name=Ann -c user.email=a@b commit -qm One --allow-empty");
     rig.ok(&["up"]);
-    outside(&rig, "mkdir .keeper-draft-1");
+    outside(&rig, "mkdir .keeper-draft-1 .keeper-draft-notes");
     rig.ok(&["backup", "home.tgz"]);
-    assert!(!rig.work.join(".keeper-draft-1").exists());
+    assert_eq!([".keeper-draft-1", ".keeper-draft-notes"].map(|name| rig.work.join(name).exists()), [false, true]);
     rig.sh("later", &["--worktree"], WAITS);
     let later = rig.wait("later", State::Running);
     let holder = rig.custody().holder(&later.id.to_string()).unwrap().process;

@@ -44,7 +44,8 @@ impl Draft {
         const NAME: &str = ".keeper-draft-";
         let lock = |folder: &Path| File::open(folder).and_then(|file| Ok(file.try_lock().map(|()| file)?));
         let others = path.with_file_name("").read_dir().into_iter().flatten().flatten();
-        for other in others.filter(|it| it.file_name().as_encoded_bytes().starts_with(NAME.as_bytes())) {
+        let maker = |name: &str| name.strip_prefix(NAME)?.parse::<u32>().ok();
+        for other in others.filter(|it| it.file_name().to_str().and_then(maker).is_some()) {
             let _ = lock(&other.path()).and_then(|_lock| fs::remove_dir_all(other.path()));
         }
         let folder = path.with_file_name(format!("{NAME}{}", std::process::id()));
