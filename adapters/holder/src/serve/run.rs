@@ -55,7 +55,10 @@ impl Run {
         apiary_os::detach(command.current_dir(&program.cwd));
         Self::spawn(command, size, side_channel).map_err(|error| match Path::new(&program.cwd).is_dir() {
             true => format!("cannot run {name}: {error}"),
-            false => format!("its folder {} is gone; make it again, or start a new session", program.cwd),
+            false => format!(
+                "its folder {} is gone; make it again and run `keeper session restart`, or start a new session",
+                program.cwd
+            ),
         })
     }
 

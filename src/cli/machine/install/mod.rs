@@ -96,7 +96,7 @@ pub(in crate::cli) fn run(Args { prefix }: Args, cx: &mut Context) -> Ending {
         words += &format!("  {} in {}\n", count(pages.len(), "man page"), top(&prefix));
         words += &format!("  completions for bash, zsh and fish in {}\n", top(&shells));
         words.extend(docs.iter().map(|docs| format!("  the manual in {}\n", docs.display())));
-        words.extend(renewed.map(|()| "The node runs this version, and no session was touched.\n"));
+        words.extend(renewed);
         words += "\nNext:\n";
         if on_path() != program.canonicalize().ok() {
             let bin = word(&prefix.0.join("bin"));
@@ -111,13 +111,14 @@ pub(in crate::cli) fn run(Args { prefix }: Args, cx: &mut Context) -> Ending {
     })
 }
 
-/// Through its service if that runs it, which would otherwise be left stopped.
-fn renew_node(program: &Path, cx: &Context) -> Result<(), Error> {
+/// Through its service if that runs it, which would otherwise be left stopped. Says what came of it.
+fn renew_node(program: &Path, cx: &Context) -> Result<&'static str, Error> {
     if super::init::service::restart_if_it_runs(&cx.client.home, program)? {
-        return Ok(());
+        return Ok("The node runs this version. Its service was restarted, which wakes what `keeper up` would.\n");
     }
     tool::run(
         Command::new(program).args(["up", "--no-wake"]),
         "the new version is installed; mend that, and run `keeper up`",
-    )
+    )?;
+    Ok("The node runs this version, and no session was touched.\n")
 }
