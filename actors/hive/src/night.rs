@@ -10,7 +10,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::Hives;
 
-/// A sleep is not cut short when the machine wakes, and a hive that was held may have been resumed.
+/// A sleep is not cut short when the machine wakes, and a hive that was held may have been resumed. Each waking asks
+/// every hive for new runs, so it comes more rarely than with `sleep_toward`.
 const LONGEST_SLEEP: Millis = 600_000;
 
 impl Hives {
