@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use apiary_os::{Process, Signal};
 use scripted_model::tools;
@@ -19,6 +19,10 @@ use crate::eventually;
 
 /// Debian 12's server, and Debian 13's.
 pub const SERVERS: [&str; 2] = ["nats-server", "nats-server-newer"];
+
+/// How often a cluster is started from nothing, and how long each has. A second election can take nine seconds.
+const FOUNDINGS: usize = 6;
+const TO_FORM: Duration = Duration::from_secs(25);
 
 /// A port on a loopback address that no other test has, so it stays free while its server is down.
 fn free_address() -> SocketAddr {
@@ -200,22 +204,30 @@ impl Cluster {
             );
             Nats::at(program, address(n), &more)
         };
-        let cluster = Self { servers: (0..3).map(server).collect(), routes };
-        let mut tries = 0;
-        for server in &cluster.servers {
-            eventually("a cluster that can place a stream", || {
-                let config = format!(r#"{{"name":"ready{tries}","num_replicas":3}}"#);
-                let made = server.request(&format!("$JS.API.STREAM.CREATE.ready{tries}"), &config);
-                if made.as_ref().is_some_and(|made| made.get("config").is_some()) {
-                    return Some(());
-                }
-                // One that was half placed must not stand in the way of the next.
-                eprintln!("the stream ready{tries} was not placed: {made:?}");
-                tries += 1;
-                None
-            });
+        let mut cluster = Self { servers: (0..3).map(server).collect(), routes };
+        // Under load, the first leader of 2.10.27 is at times chosen by two, and then never takes the third into its group.
+        for _ in 0..FOUNDINGS {
+            match cluster.place_a_stream() {
+                Ok(()) => return cluster,
+                Err(answer) => eprintln!("the cluster is founded anew, since it placed no stream: {answer:?}"),
+            }
+            cluster.servers.iter_mut().for_each(Nats::wipe);
+            cluster.servers.iter_mut().for_each(Nats::restart);
         }
-        cluster
+        panic!("none of {FOUNDINGS} clusters could place a stream");
+    }
+
+    /// On all three, and through each. The error is the last answer.
+    fn place_a_stream(&self) -> Result<(), Option<Value>> {
+        let began = Instant::now();
+        self.servers.iter().try_for_each(|server| {
+            eventually("an answer of the cluster", || {
+                match server.request("$JS.API.STREAM.CREATE.ready", r#"{"name":"ready","num_replicas":3}"#) {
+                    Some(made) if made.get("config").is_some() => Some(Ok(())),
+                    answer => (began.elapsed() > TO_FORM).then_some(Err(answer)),
+                }
+            })
+        })
     }
 
     /// Every server's address, for `--via`.
